@@ -1,0 +1,20 @@
+"""Settings of action alignment."""
+
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from clmsm_lib.config.section import Section
+
+Aligner = Literal["pairwise", "base", "extended"]
+
+
+class AlignmentSettings(Section):
+    encoder: str = ""
+    """The encoder that pre-training starts from for this task; empty for the profile's own."""
+    aligner: Aligner = "pairwise"
+    """The aligner that compares the pre-training variants."""
+    paper_aligners: tuple[Aligner, ...] = ()
+    """The paper's aligners to run as well, on RECIPES and CLMSM."""
+    paper_epochs: PositiveInt = 40
+    pairwise_epochs: PositiveInt = 20

@@ -1,0 +1,1 @@
+"""From raw procedures to a tokenised corpus and its triplets."""

@@ -1,0 +1,1 @@
+"""Finding data sets, and one reader for each format."""

@@ -1,0 +1,69 @@
+"""spaCy's English model: loading it, and installing it when it is missing."""
+
+import importlib
+import importlib.util
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from clmsm_lib.errors import InputError
+from clmsm_lib.progress import note
+
+MODEL, VERSION = "en_core_web_sm", "3.8.0"
+_WHEEL = (
+    f"https://github.com/explosion/spacy-models/releases/download/{MODEL}-{VERSION}/"
+    f"{MODEL}-{VERSION}-py3-none-any.whl"
+)
+
+
+def is_installed() -> bool:
+    importlib.invalidate_caches()
+    return importlib.util.find_spec(MODEL) is not None
+
+
+def install() -> None:
+    """Take the model from spaCy's releases, or else from conda-forge."""
+    if is_installed():
+        return
+    note(f"Installing spaCy's {MODEL}")
+    if not _succeeds(
+        sys.executable, "-m", "pip", "install", "--no-deps", "--retries=0", "--timeout=5", _WHEEL
+    ):
+        for tool in filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))):
+            if _install_from_conda_forge(tool):
+                break
+    if not is_installed():
+        raise InputError(
+            f"spaCy's {MODEL} could not be downloaded. Install it with `pip install {_WHEEL}`, "
+            "or install micromamba so that it can come from conda-forge."
+        )
+
+
+def _install_from_conda_forge(tool: str) -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        prefix = Path(scratch) / "model"
+        options = ("--yes", "--no-deps", "--override-channels", "--channel=conda-forge", f"--prefix={prefix}")
+        if not _succeeds(tool, "create", *options, f"spacy-model-{MODEL}={VERSION}"):
+            return False
+        for metadata in prefix.rglob(f"{MODEL}-{VERSION}.dist-info"):
+            for folder in (metadata, metadata.with_name(MODEL)):
+                shutil.copytree(folder, Path(sysconfig.get_path("purelib")) / folder.name, dirs_exist_ok=True)
+    return is_installed()
+
+
+def _succeeds(*command: str) -> bool:
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+@cache
+def parser() -> Any:
+    """The spaCy pipeline, without named-entity recognition."""
+    import spacy
+
+    install()
+    return spacy.load(MODEL, exclude=["ner"])

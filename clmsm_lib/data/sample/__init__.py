@@ -1,0 +1,1 @@
+"""The built-in sample: model-written and model-labelled for this project. It is never a benchmark."""

@@ -1,0 +1,77 @@
+"""Bootstrap intervals and paired tests, over seeds and over test units (paragraphs, recipes, pairs)."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+RESAMPLES = 1000
+LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean over seeds, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        spec = spec or ".1f"
+        return f"{self.value:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
+
+
+@dataclass(frozen=True)
+class Difference(Estimate):
+    """One system less another, with the two-sided p-value of no difference."""
+
+    p: float
+
+
+def percentage(table: np.ndarray) -> float:
+    """The pooled score of units that each hold (points won, points at stake)."""
+    return 100 * ratio(table)
+
+
+def ratio(table: np.ndarray) -> float:
+    total, count = table.sum(axis=0).tolist()
+    return total / count if count else 0.0
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One table for each seed, whose first axis runs over the test units, and the score of such a table."""
+
+    tables: Sequence[np.ndarray]
+    statistic: Callable[[np.ndarray], float] = percentage
+
+    @property
+    def value(self) -> float:
+        return float(np.mean([self.statistic(table) for table in self.tables]))
+
+    def estimate(self) -> Estimate:
+        return Estimate(self.value, *_interval(np.fromiter(self._resamples(stream=1), float)))
+
+    def minus(self, other: "Measurement") -> Difference:
+        """Compare on the same resampled units; each system's seeds are resampled on their own."""
+        if len(self.tables[0]) != len(other.tables[0]):
+            raise ValueError("A paired test needs both systems scored on the same units")
+        gaps = np.fromiter(self._resamples(stream=1), float) - np.fromiter(other._resamples(stream=2), float)
+        tail = min(int((gaps <= 0).sum()), int((gaps >= 0).sum()))
+        return Difference(
+            self.value - other.value, *_interval(gaps), min(1, 2 * (tail + 1) / (RESAMPLES + 1))
+        )
+
+    def _resamples(self, stream: int) -> Iterator[float]:
+        unit_draws, seed_draws = np.random.default_rng(0), np.random.default_rng(stream)
+        size, seeds = len(self.tables[0]), len(self.tables)
+        for _ in range(RESAMPLES):
+            units = unit_draws.integers(size, size=size)
+            chosen = seed_draws.integers(seeds, size=seeds)
+            yield sum(self.statistic(self.tables[seed][units]) for seed in chosen) / seeds
+
+
+def _interval(values: np.ndarray) -> tuple[float, float]:
+    low, high = np.quantile(values, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    return float(low), float(high)

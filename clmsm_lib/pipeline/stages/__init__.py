@@ -1,0 +1,1 @@
+"""What each notebook computes, as stages that are built once and cached."""

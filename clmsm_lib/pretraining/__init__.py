@@ -1,0 +1,1 @@
+"""The CLMSM objectives and their variants."""

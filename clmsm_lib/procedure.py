@@ -1,0 +1,89 @@
+"""The types that every part of the package speaks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+ABSENT = "-"
+"""The state of an entity that does not exist."""
+UNKNOWN = "?"
+"""The state of an entity that exists in an unknown place."""
+UNLABELLED = ""
+"""A cell that a sparsely labelled data set says nothing about. No tracker predicts it."""
+
+Kind = Literal["create", "move", "destroy"]
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """A text in steps. Procedures with the same `topic` stay together in cross-validation."""
+
+    steps: tuple[str, ...]
+    title: str = ""
+    ingredients: tuple[str, ...] = ()
+    id: str = ""
+    topic: str = ""
+
+
+@dataclass(frozen=True)
+class Event:
+    """A change of state in one step. Steps count from 1."""
+
+    step: int
+    kind: Kind
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Track:
+    """One entity's states: before the first step, and after each. `name` may list aliases, parted by `;`."""
+
+    name: str
+    states: tuple[str, ...]
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return tuple(
+            Event(step, kind, before, after)
+            for step, (before, after) in enumerate(pairwise(self.states), start=1)
+            if (kind := kind_of_change(before, after))
+        )
+
+
+@dataclass(frozen=True)
+class Grid:
+    """What is where after each step of a procedure: a gold answer or a prediction."""
+
+    procedure: Procedure
+    tracks: tuple[Track, ...]
+
+    def __post_init__(self) -> None:
+        expected = len(self.procedure.steps) + 1
+        for track in self.tracks:
+            if len(track.states) != expected:
+                raise ValueError(
+                    f"{track.name!r} has {len(track.states)} states, but {expected - 1} steps need {expected}"
+                )
+
+    @property
+    def entities(self) -> tuple[str, ...]:
+        return tuple(track.name for track in self.tracks)
+
+
+Tracker = Callable[[Procedure, Sequence[str]], Grid]
+"""Turns a procedure and its entities' names into a grid."""
+
+
+def aliases(name: str) -> tuple[str, ...]:
+    """The names in `"flow of electrons ; electricity"`."""
+    return tuple(alias.strip() for alias in name.split(";"))
+
+
+def kind_of_change(before: str, after: str) -> Kind | None:
+    if before == after or UNLABELLED in (before, after):
+        return None
+    if before == ABSENT:
+        return "create"
+    return "destroy" if after == ABSENT else "move"

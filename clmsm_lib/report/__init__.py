@@ -1,0 +1,1 @@
+"""Tables, figures and the published numbers that they compare with."""

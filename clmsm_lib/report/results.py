@@ -1,0 +1,46 @@
+"""`results.json`: every figure that a run reports, with its method."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from clmsm_lib.metrics.intervals import Estimate
+from clmsm_lib.storage import locked, read_versioned, write_versioned
+
+FORMAT, VERSION = "results file", 1
+
+
+@dataclass(frozen=True)
+class Result:
+    """One system on one task. `predictions` are paths relative to `results.json`."""
+
+    task: str
+    system: str
+    split: str
+    data: str
+    encoder: str
+    budget: str
+    seeds: tuple[int, ...]
+    scores: Mapping[str, Estimate]
+    predictions: tuple[str, ...] = ()
+    profile: str = field(default="", compare=False)
+
+
+def read_results(path: Path) -> list[Result]:
+    def restored(record: dict) -> Result:
+        scores = {name: Estimate(**estimate) for name, estimate in record["scores"].items()}
+        lists = {name: tuple(record[name]) for name in ("seeds", "predictions")}
+        return Result(**{**record, **lists, "scores": scores})
+
+    return [restored(record) for record in read_versioned(path, FORMAT, VERSION)["results"]]
+
+
+def merge_results(path: Path, results: Iterable[Result]) -> None:
+    """Add results to a file, in place of any for the same task, system and split."""
+    with locked(path):
+        known = read_results(path) if path.exists() else []
+        merged = {(result.task, result.system, result.split): result for result in (*known, *results)}
+        records = [asdict(merged[key]) for key in sorted(merged)]
+        for estimate in (estimate for record in records for estimate in record["scores"].values()):
+            estimate.update({name: round(estimate[name], 4) for name in estimate})
+        write_versioned(path, FORMAT, VERSION, {"results": records})

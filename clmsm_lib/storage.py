@@ -1,0 +1,94 @@
+"""Writing things so that a crash leaves nothing that looks finished, and a later release can read them."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from clmsm_lib.errors import InputError
+
+MANIFEST = "clmsm.json"
+"""Says what a folder holds, and in which format version."""
+RESUMABLE = "resumable"
+"""The one subfolder of an unfinished folder that the next attempt finds as it was left."""
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("CLMSM_CACHE"):
+        return Path(chosen).expanduser().resolve()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "clmsm"
+
+
+def digest_of(value: Any) -> str:
+    """The SHA-256 of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def digest_of_path(path: Path) -> str:
+    """The SHA-256 of a file, or of the names and contents of a folder's files, hidden ones apart."""
+    if path.is_dir():
+        names = sorted(file.relative_to(path).as_posix() for file in path.rglob("[!.]*") if file.is_file())
+        return digest_of([(name, digest_of_path(path / name)) for name in names])
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file in one step."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    unfinished.write_text(text, encoding="utf-8", newline="\n")
+    unfinished.replace(path)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+def write_versioned(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
+    write_json(path, {"format": kind, "format_version": version, **content})
+
+
+def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """Read what `write_versioned` wrote, in format `version` or an earlier one."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+        found, found_version = content["format"], content["format_version"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is missing or unreadable. Name a {kind} that clmsm made.") from None
+    if found != kind:
+        raise InputError(f"{path} describes a {found}. Name a {kind} instead.")
+    if found_version > version:
+        raise InputError(f"{path} has format version {found_version}, newer than {version}. Upgrade clmsm.")
+    return content
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait until no other process is working on `folder`."""
+    locks = cache_folder() / "locks"
+    locks.mkdir(parents=True, exist_ok=True)
+    with FileLock(locks / digest_of(str(folder.resolve()))[:32]):
+        yield
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """Yield a folder to fill, which becomes `folder` only if the block ends well. Hold `locked(folder)`."""
+    unfinished = folder.with_name(f".{folder.name}.unfinished")
+    unfinished.mkdir(parents=True, exist_ok=True)
+    for leftover in unfinished.iterdir():
+        if leftover.is_file():
+            leftover.unlink()
+        elif leftover.name != RESUMABLE:
+            shutil.rmtree(leftover)
+    yield unfinished
+    shutil.rmtree(folder, ignore_errors=True)
+    unfinished.rename(folder)
+    shutil.rmtree(folder / RESUMABLE, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Trackers: from a procedure and its entities to a grid."""

@@ -1,0 +1,98 @@
+"""Finding and loading encoders. Only safetensors weights are read, and no remote code is run."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import snapshot_download
+from huggingface_hub.utils import disable_progress_bars
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTokenizer
+
+from clmsm_lib.errors import InputError
+from clmsm_lib.progress import note
+
+_MODEL_FILES = ["*.json", "*.txt", "*.jinja", "model*.safetensors"]
+_OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "runs/*"]
+
+# Loading a model with a new head is routine here, and transformers reports each time.
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+disable_progress_bars()
+os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+
+
+def locate_model(name: str) -> Path:
+    """The folder of a model: `name` itself, or its copy from the Hugging Face Hub."""
+    if Path(name).expanduser().is_dir():
+        if not _is_model(Path(name).expanduser()):
+            raise InputError(f"{name} needs config.json and model.safetensors. Name a model's folder.")
+        return Path(name).expanduser()
+    for local in (True, False):
+        try:
+            if not local:
+                note(f"Downloading {name}")
+            patterns = {"allow_patterns": _MODEL_FILES, "ignore_patterns": _OTHER_RUNTIMES}
+            folder = Path(snapshot_download(name, local_files_only=local, **patterns))
+        except Exception:  # the hub's errors come from several HTTP libraries, and share no base class
+            continue
+        if _is_model(folder):
+            return folder
+    raise InputError(
+        f"{name!r} is neither a folder nor a model with safetensors weights that could be downloaded. "
+        "Check the name and the connection. The smoke profile needs no download."
+    )
+
+
+def _is_model(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and any(folder.glob("model*.safetensors"))
+
+
+def load_tokenizer(folder: Path) -> Any:
+    return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+
+
+def load_model(folder: Path, kind: Any = AutoModel, **options: Any) -> Any:
+    """Load in fp32, as `kind` (one of transformers' `Auto` classes)."""
+    return kind.from_pretrained(
+        folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, **options
+    )
+
+
+def first_position(config: Any) -> int:
+    """RoBERTa numbers positions from after its padding index; the others from 0."""
+    return config.pad_token_id + 1 if "roberta" in config.model_type else 0
+
+
+def window(config: Any) -> int:
+    """The most tokens that the encoder reads at once."""
+    return config.max_position_embeddings - first_position(config)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def write_tiny_encoder(texts: Iterable[str], folder: Path) -> None:
+    """A random two-layer BERT whose vocabulary is the words and characters of `texts`."""
+    splitter = Tokenizer(models.WordPiece())
+    splitter.normalizer, splitter.pre_tokenizer = (
+        normalizers.BertNormalizer(),
+        pre_tokenizers.BertPreTokenizer(),
+    )
+    words = {
+        word
+        for text in texts
+        for word, _ in splitter.pre_tokenizer.pre_tokenize_str(splitter.normalizer.normalize_str(text))
+    }
+    characters = {*"".join(words), *"abcdefghijklmnopqrstuvwxyz0123456789?"}
+    pieces = sorted(words | characters | {f"##{character}" for character in characters})
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *pieces]
+    vocabulary = {token: index for index, token in enumerate(tokens)}
+    BertTokenizer(vocab=vocabulary, model_max_length=512).save_pretrained(folder)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    torch.manual_seed(0)
+    BertModel(BertConfig(vocab_size=len(tokens), **sizes)).save_pretrained(folder)

@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from clmsm_lib.data import catalog
+from clmsm_lib.pipeline.run import Run
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """Tests share one fresh cache, write no outputs into the checkout, and download nothing."""
+    root = tmp_path_factory.mktemp("clmsm")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CLMSM_CACHE", str(root / "cache"))
+        patch.setenv("CLMSM_OUTPUTS", str(root / "outputs"))
+        patch.setenv("CLMSM_OFFLINE", "1")
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.delenv("CLMSM_PROFILE", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def public():
+    """`public("propara")` is that folder of CLMSM_DATA. Without it the test skips, or fails if it is required."""
+
+    def folder(name):
+        root = os.environ.get("CLMSM_DATA")
+        path = Path(root, name) if root else None
+        if (
+            path
+            and path.is_dir()
+            and not (name in catalog.CATALOG and catalog.CATALOG[name].missing_from(path))
+        ):
+            return path
+        if os.environ.get("CLMSM_REQUIRE_DATA"):
+            pytest.fail(f"CLMSM_REQUIRE_DATA is set, but CLMSM_DATA has no {name}")
+        return pytest.skip(f"needs the public data {name} under CLMSM_DATA")
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def smoke(isolated):
+    return Run.open("smoke")
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(isolated):
+    from clmsm_lib.pipeline.stages.encoders import named_encoder
+
+    return named_encoder("tiny").path
