@@ -26,7 +26,7 @@ def isolated(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def public():
-    """`public("propara")` is that folder of CLMSM_DATA. Without it the test skips, or fails if it is required."""
+    """`public("propara")` is that folder of CLMSM_DATA. Without it a test skips, unless it is required."""
 
     def folder(name):
         root = os.environ.get("CLMSM_DATA")

@@ -1,4 +1,4 @@
-"""Frozen, validated settings. The defaults are the `quick` profile; `profiles/*.toml` say how others differ."""
+"""Frozen, validated settings. The defaults are `quick`; `profiles/*.toml` say how the others differ."""
 
 import os
 import tomllib

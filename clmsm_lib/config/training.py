@@ -19,7 +19,9 @@ class Speed(Section):
     """The most tokens in one forward pass. An update adds up as many passes as it needs."""
     checkpoint_seconds: NonNegativeFloat = 120
     processes: PositiveInt = 1
-    """Training processes on this machine, one for each GPU."""
+    """Pre-training processes on each machine, one for each GPU."""
+    launcher: str = ""
+    """For several machines: what to run in place of `torchrun --standalone`."""
 
 
 class Optimiser(Section):

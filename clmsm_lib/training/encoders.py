@@ -14,6 +14,7 @@ from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTo
 
 from clmsm_lib.errors import InputError
 from clmsm_lib.progress import note
+from clmsm_lib.storage import write_json
 
 _MODEL_FILES = ["*.json", "*.txt", "*.jinja", "model*.safetensors"]
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "runs/*"]
@@ -96,3 +97,19 @@ def write_tiny_encoder(texts: Iterable[str], folder: Path) -> None:
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
     torch.manual_seed(0)
     BertModel(BertConfig(vocab_size=len(tokens), **sizes)).save_pretrained(folder)
+
+
+def save_encoder(model: Any, tokenizer: Any, folder: Path) -> None:
+    """Save for `AutoModel.from_pretrained`, and for `SentenceTransformer` with first-token pooling."""
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    modules = [
+        {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        for index, (path, kind) in enumerate([("", "Transformer"), ("1_Pooling", "Pooling")])
+    ]
+    pooling = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
+    write_json(folder / "modules.json", modules)
+    write_json(
+        folder / "1_Pooling/config.json", {"word_embedding_dimension": model.config.hidden_size, **pooling}
+    )
+    write_json(folder / "sentence_bert_config.json", {"max_seq_length": window(model.config)})

@@ -1,0 +1,85 @@
+"""NPN-Cooking: the original files, TSLM's list of them, and the KOALA split.
+
+The layouts are taken from code that reads them. No real record has been through these readers.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clmsm_lib.data.files import read_json
+from clmsm_lib.errors import InputError
+from clmsm_lib.procedure import ABSENT, UNKNOWN, UNLABELLED, Grid, Procedure, Track
+
+_BAD_RECORD = (KeyError, IndexError, TypeError, ValueError, AttributeError)
+
+
+@dataclass(frozen=True)
+class Npn:
+    """Sparse grids for `train`, `dev` and `test`, and how many records could not be read, by reason."""
+
+    splits: dict[str, list[Grid]]
+    skipped: dict[str, int]
+
+
+def read_npn(folder: Path) -> Npn:
+    """Read every JSON file under `folder`: each holds one recipe or a list of them."""
+    splits: dict[str, list[Grid]] = {"train": [], "dev": [], "test": []}
+    skipped: Counter[str] = Counter()
+    for record in _records(folder, skipped):
+        try:
+            splits[record["split"]].append(_sparse_grid(record))
+        except _BAD_RECORD as error:
+            skipped[f"missing {error}" if isinstance(error, KeyError) else "malformed"] += 1
+    if skipped.total() >= sum(map(len, splits.values())):
+        raise InputError(
+            f"Most records in {folder} are not NPN-Cooking's ({dict(skipped)}). Check the folder."
+        )
+    return Npn(splits, dict(skipped))
+
+
+def _records(folder: Path, skipped: Counter[str]) -> Iterator[Any]:
+    for path in sorted(folder.rglob("[!.]*.json")):
+        try:
+            content = read_json(path)
+        except InputError:
+            skipped["not JSON"] += 1
+        else:
+            yield from content if isinstance(content, list) else [content]
+
+
+def _sparse_grid(record: dict[str, Any]) -> Grid:
+    keys = sorted(record["text"], key=int)
+    steps = tuple(" ".join(record["text"][key]) for key in keys)
+    names = [name.replace("_", " ") for name in record["ingredient_list"]]
+    says_fridge = any("fridge" in step.lower() for step in steps)
+    states: dict[str, list[str]] = {}
+    for step, key in enumerate(keys, start=1):
+        for location in record["events"].get(key, {}).get("location", [])[:1]:
+            place = (
+                "refrigerate" if location == "fridge" and not says_fridge else location
+            )  # as TSLM reads it
+            for index in record["ingredients"].get(key, []):
+                states.setdefault(names[index], [UNLABELLED] * (len(steps) + 1))[step] = place
+    procedure = Procedure(steps, ingredients=tuple(names), id=str(record["id"]))
+    return Grid(procedure, tuple(Track(name, tuple(own)) for name, own in states.items()))
+
+
+def read_koala(folder: Path, split: str) -> list[Grid]:
+    """Dense grids. An ingredient is absent after a step whose state is `O`."""
+    path = folder / f"{split}.json"
+    steps: dict[str, tuple[str, ...]] = {}
+    tracks: dict[str, list[Track]] = {}
+    for number, record in enumerate(read_json(path), start=1):
+        try:
+            name = str(record["id"])
+            sentences = steps.setdefault(name, tuple(each["sentence"] for each in record["sentence_list"]))
+            first, *places = record["gold_loc_seq"]
+            after = zip(places, record["gold_state_seq"], sentences, strict=True)
+            states = (first, *(ABSENT if tag == "O" else place or UNKNOWN for place, tag, _ in after))
+            tracks.setdefault(name, []).append(Track(record["entity"].replace("_", " "), states))
+        except _BAD_RECORD as error:
+            raise InputError(f"{path}, record {number}: {error!r}. Copy the file again.") from None
+    return [Grid(Procedure(steps[name], id=name), tuple(own)) for name, own in tracks.items()]

@@ -1,0 +1,1 @@
+"""Figures that others published. None of them was measured here."""
