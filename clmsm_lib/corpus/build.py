@@ -1,0 +1,171 @@
+"""From records to a stored corpus, in one stream. Every record is kept, or counted under a reason.
+
+Memory holds one batch of recipes, a fingerprint for each recipe and a count for each dish.
+"""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from clmsm_lib.config.corpus import CorpusSettings
+from clmsm_lib.corpus.cleaning import clean, dish_name, fingerprint, words_of
+from clmsm_lib.corpus.ingredient_step import ingredient_step
+from clmsm_lib.corpus.overlap import Overlap
+from clmsm_lib.corpus.store import FORMAT, SCHEMA, TABLE, VERSION, stream_batches, write_batches
+from clmsm_lib.data.corpora import read_corpus
+from clmsm_lib.data.records import NO_STEPS, STEP_FIELDS, UNREADABLE, Record, Skipped
+from clmsm_lib.errors import InputError
+from clmsm_lib.procedure import Procedure
+from clmsm_lib.progress import bar
+from clmsm_lib.storage import MANIFEST, write_versioned
+
+TOO_FEW_STEPS, TOO_LONG, DUPLICATE = "too few steps", "too long", "duplicate"
+UNPAIRED = "only recipe of its dish"
+MAX_STEPS, MAX_CHARACTERS = 1_000, 200_000
+_BATCH = 2048
+
+Row = dict[str, Any]
+
+
+def read_sources(paths: Sequence[Path]) -> list[tuple[str, Iterator[Record]]]:
+    """Each file's or folder's name and records."""
+    has_recipe1m = any(path.name == "layer1.json" or (path / "layer1.json").is_file() for path in paths)
+    return [(str(path), read_corpus(path, has_recipe1m)) for path in paths]
+
+
+def build_corpus(
+    sources: Sequence[tuple[str, Iterable[Record]]],
+    folder: Path,
+    settings: CorpusSettings,
+    benchmarks: Mapping[str, Sequence[Procedure]] | None = None,
+) -> dict[str, Any]:
+    """Fill `folder` from named streams of records, without the benchmarks' recipes. Returns the summary."""
+    sieve = _Sieve(settings, Overlap(benchmarks or {}))
+    rows = (row for name, records in sources for row in sieve.rows(name, records))
+    if settings.unpaired_share < 1:
+        rows = sieve.thinned(rows, folder / "unthinned.arrow")
+    write_batches(folder / TABLE, SCHEMA, _batches(map(sieve.counted, rows)))
+    summary = sieve.summary()
+    if not summary["kept"]:
+        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in summary["dropped"].items())
+        raise InputError(
+            f"Nothing in {', '.join(summary['sources'])} was kept ({reasons}). A procedure needs "
+            f"{settings.min_steps} steps: lower corpus.min_steps, or set corpus.split_every_step=true."
+        )
+    write_versioned(folder / MANIFEST, FORMAT, VERSION, summary)
+    return summary
+
+
+def _batches(rows: Iterator[Row]) -> Iterator[pa.RecordBatch]:
+    while batch := list(islice(rows, _BATCH)):
+        yield pa.RecordBatch.from_pylist(batch, SCHEMA)
+
+
+class _Sieve:
+    """Decides what is kept, and keeps the accounts."""
+
+    def __init__(self, settings: CorpusSettings, overlap: Overlap) -> None:
+        self._settings, self._overlap = settings, overlap
+        self._seen: set[int] = set()
+        self._dishes: Counter[str] = Counter()
+        self._dropped: Counter[str] = Counter()
+        self._first_dropped: dict[str, str] = {}
+        self._sources: dict[str, Counter[str]] = defaultdict(Counter)
+        self._step_counts: Counter[int] = Counter()
+        self._digest = hashlib.sha256()
+
+    def rows(self, source: str, records: Iterable[Record]) -> Iterator[Row]:
+        read, bad, first_bad = 0, 0, ""
+        for record in bar(records, f"Reading {Path(source).name}", unit=" records"):
+            read += 1
+            outcome = record if isinstance(record, Skipped) else self._judge(record)
+            if isinstance(outcome, Skipped):
+                self._drop(outcome)
+                if outcome.reason in (UNREADABLE, NO_STEPS):
+                    bad, first_bad = bad + 1, first_bad or f"{outcome.where}: {outcome.reason}"
+            else:
+                self._dishes[outcome["dish"]] += 1
+                yield {**outcome, "source": Path(source).name}
+        self._sources[Path(source).name]["read"] += read
+        if not read:
+            raise InputError(f"{source} holds no records. Check that it was saved whole.")
+        if 2 * bad > read:
+            raise InputError(
+                f"{bad:,} of the {read:,} records in {source} are bad (the first is {first_bad}). Each "
+                f"needs a list or a text in a field named {', '.join(STEP_FIELDS[:3])} or method."
+            )
+
+    def _judge(self, raw: Procedure) -> Row | Skipped:
+        if sum(map(len, (raw.title, *raw.ingredients, *raw.steps))) > MAX_CHARACTERS:
+            return Skipped(TOO_LONG, clean(Procedure((), id=raw.id)).id)
+        procedure = clean(raw, self._settings.split_every_step)
+        if not procedure.steps:
+            return Skipped(NO_STEPS, procedure.id)
+        if len(procedure.steps) < self._settings.min_steps:
+            return Skipped(TOO_FEW_STEPS, procedure.id)
+        if len(procedure.steps) > MAX_STEPS:
+            return Skipped(TOO_LONG, procedure.id)
+        words = words_of(procedure.steps)
+        if (mark := fingerprint(words)) in self._seen:
+            return Skipped(DUPLICATE, procedure.id)
+        self._seen.add(mark)
+        if benchmark := self._overlap.benchmark_of(words):
+            return Skipped(f"appears in {benchmark}", procedure.id)
+        return {
+            "id": procedure.id,
+            "title": procedure.title,
+            "dish": dish_name(procedure.title),
+            "ingredients": procedure.ingredients,
+            "ingredient_step": ingredient_step(procedure.ingredients, draw=mark),
+            "steps": procedure.steps,
+        }
+
+    def _drop(self, skipped: Skipped) -> None:
+        self._dropped[skipped.reason] += 1
+        self._first_dropped.setdefault(skipped.reason, skipped.where)
+
+    def thinned(self, rows: Iterator[Row], spool: Path) -> Iterator[Row]:
+        """Drop most dishes that have one recipe. Which those are is known only after a first pass."""
+        write_batches(spool, SCHEMA, _batches(rows))
+        for batch in stream_batches(spool):
+            kept = []
+            for dish, id in zip(batch["dish"].to_pylist(), batch["id"].to_pylist(), strict=True):
+                is_drawn = fingerprint([(dish or id).encode()]) < self._settings.unpaired_share * 2**64
+                kept.append(is_drawn or (dish != "" and self._dishes[dish] > 1))
+                if not kept[-1]:
+                    self._drop(Skipped(UNPAIRED, id))
+                    del self._dishes[dish]
+            yield from batch.filter(pa.array(kept)).to_pylist()
+        spool.unlink()
+
+    def counted(self, row: Row) -> Row:
+        self._digest.update(json.dumps([row["title"], row["steps"]]).encode())
+        self._step_counts[len(row["steps"])] += 1
+        totals = self._sources[row["source"]]
+        totals["kept"] += 1
+        totals["step_words"] += sum(step.count(" ") + 1 for step in row["steps"])
+        totals["ingredient_words"] += sum(item.count(" ") + 1 for item in row["ingredients"])
+        return row
+
+    def summary(self) -> dict[str, Any]:
+        columns = ("read", "kept", "step_words", "ingredient_words")
+        dish_sizes = Counter(size for dish, size in self._dishes.items() if dish)
+        return {
+            "read": sum(totals["read"] for totals in self._sources.values()),
+            "kept": self._step_counts.total(),
+            "dropped": dict(self._dropped.most_common()),
+            "digest": self._digest.hexdigest(),
+            "first_dropped": self._first_dropped,
+            "sources": {
+                name: {key: totals[key] for key in columns} for name, totals in self._sources.items()
+            },
+            "overlap": self._overlap.summary(),
+            "recipes_by_steps": {str(steps): count for steps, count in sorted(self._step_counts.items())},
+            "dishes_by_recipes": {str(size): count for size, count in sorted(dish_sizes.items())},
+        }

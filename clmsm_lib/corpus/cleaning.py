@@ -1,0 +1,66 @@
+"""Cleaning a procedure's text, naming its dish, and recognising its copies."""
+
+import hashlib
+import html
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from clmsm_lib.data.plaintext import sentences, without_marker
+from clmsm_lib.procedure import Procedure
+
+_TAG = re.compile(r"</?[A-Za-z][\w:]*(?:\s[^<>=]*=[^<>]*|\s*/)?>")
+_ENTITY = re.compile(r"&#?\w+;")
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\ufeff\ud800-\udfff]")
+_CURLY = (("‘", "'"), ("’", "'"), ("“", '"'), ("”", '"'))
+_ACCENT = re.compile("[\u0300-\u036f]")
+_ASIDE = re.compile(r"\([^()]*\)")
+_WORD = re.compile(r"[^\W_]+")
+_SEQUELS = {"recipe", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x", "xi", "xii"}
+_SPACED = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+
+
+def clean_text(text: str) -> str:
+    """Without HTML, invisible characters, curly quotes or runs of white space."""
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    if "<" in text:
+        text = _TAG.sub(" ", text)
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+        for curly, straight in _CURLY:
+            text = text.replace(curly, straight)
+    return " ".join(text.split())
+
+
+def clean(procedure: Procedure, split_every_step: bool = False) -> Procedure:
+    """Clean all text and drop step numbers. A method that is one block is split into sentences."""
+    steps = _with_words(without_marker(clean_text(step)) for step in procedure.steps)
+    if split_every_step or len(steps) == 1:
+        steps = _with_words(sentence for step in steps for sentence in sentences(step))
+    ingredients = _with_words(map(clean_text, procedure.ingredients))
+    return Procedure(steps, clean_text(procedure.title), ingredients, clean_text(procedure.id))
+
+
+def _with_words(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(filter(_WORD.search, texts))
+
+
+def dish_name(title: str) -> str:
+    """A title without case, accents, punctuation, parentheses, or a trailing "II" or "Recipe"."""
+    title = _ACCENT.sub("", unicodedata.normalize("NFD", title)).casefold()
+    title = title.replace("&", " and ").replace("'", "")
+    words = _WORD.findall(_ASIDE.sub(" ", title)) or _WORD.findall(title)
+    while len(words) > 1 and words[-1] in _SEQUELS:
+        words.pop()
+    return " ".join(words)
+
+
+def words_of(steps: Iterable[str]) -> list[bytes]:
+    """A method's words in lower case, so that punctuation and the breaks between steps do not count."""
+    return " ".join(steps).lower().encode().translate(_SPACED).split()
+
+
+def fingerprint(words: Iterable[bytes]) -> int:
+    """64 bits that copies of a method share, and that are the same in every process."""
+    return int.from_bytes(hashlib.blake2b(b"".join(words), digest_size=8).digest())

@@ -1,0 +1,86 @@
+"""What makes two dish names similar (section 2.4): their embeddings, and the roots of their noun chunks.
+
+Both are slow for a million names, so they are computed in shards, which an interrupted run finds again.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from clmsm_lib.data.english import parser
+from clmsm_lib.progress import bar
+from clmsm_lib.storage import RESUMABLE, digest_of
+
+SHARD = 8192
+_VECTORS, _ROOTS = "vectors.npy", "roots.txt"
+_ACCOMPANIMENT = re.compile(r" (?:with|w|in|on|over|for|from|without|a la|alla|al|au|aux|en|con) .*")
+_FRAME = "Serve the "
+"""A bare title is often parsed as a clause ("lemon cream puffs"); after a verb it is a noun phrase."""
+
+
+def noun_roots(names: Sequence[str]) -> list[str]:
+    """The lemma of each dish's head: "pear" for "roasted pears with almond crunch"; "" if it has no noun.
+
+    What a dish is served with, in or on is cut off, and the head is the root of the last chunk that remains.
+    """
+    phrases = [_ACCOMPANIMENT.sub("", name) for name in names]
+    distinct = list(dict.fromkeys(phrases))
+    roots = {}
+    for phrase, parsed in zip(distinct, parser().pipe(f"{_FRAME}{each}." for each in distinct), strict=True):
+        heads = [chunk.root for chunk in parsed.noun_chunks if chunk.root.idx >= len(_FRAME)]
+        roots[phrase] = heads[-1].lemma_.lower() if heads else ""
+    return [roots[phrase] for phrase in phrases]
+
+
+def write_roots(names: Sequence[str], folder: Path) -> None:
+    with (folder / _ROOTS).open("w", encoding="utf-8", newline="\n") as file:
+        for shard in _shards(names, lambda some: np.array(noun_roots(some)), folder, "Parsing names"):
+            file.writelines(f"{root}\n" for root in shard)
+
+
+def read_roots(folder: Path) -> list[str]:
+    return (folder / _ROOTS).read_text(encoding="utf-8").split("\n")[:-1]
+
+
+def write_vectors(names: Sequence[str], encoder: Path, folder: Path) -> None:
+    """Unit vectors from a sentence-transformers model, in half precision: [names, width]."""
+
+    @cache
+    def model() -> Any:
+        from clmsm_lib.training.encoders import best_device  # isort: skip (it also quiets the loading)
+        from sentence_transformers import SentenceTransformer
+
+        return SentenceTransformer(str(encoder), device=str(best_device()), local_files_only=True)
+
+    def embed(some: Sequence[str]) -> np.ndarray:
+        options = {"batch_size": 128, "normalize_embeddings": True, "show_progress_bar": False}
+        return model().encode(list(some), **options).astype(np.float16)
+
+    with (folder / _VECTORS).open("wb") as file:
+        for shard in _shards(names, embed, folder, "Embedding names"):
+            if not file.tell():
+                header = np.lib.format.header_data_from_array_1_0(shard)
+                np.lib.format.write_array_header_1_0(file, {**header, "shape": (len(names), shard.shape[1])})
+            file.write(shard.tobytes())
+
+
+def read_vectors(folder: Path) -> np.ndarray:
+    return np.load(folder / _VECTORS, mmap_mode="r")
+
+
+def _shards(
+    names: Sequence[str], compute: Callable[[Sequence[str]], np.ndarray], folder: Path, description: str
+) -> Iterator[np.ndarray]:
+    (folder / RESUMABLE).mkdir(exist_ok=True)
+    for start in bar(range(0, len(names), SHARD), description):
+        some = names[start : start + SHARD]
+        path = folder / RESUMABLE / f"{digest_of([description, some])[:32]}.npy"
+        if not path.exists():
+            unfinished = path.with_suffix(".unfinished.npy")
+            np.save(unfinished, compute(some))
+            unfinished.replace(path)
+        yield np.load(path)

@@ -1,0 +1,68 @@
+"""A corpus tokenised once: each step's token ids, with no special tokens and nothing cut."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from clmsm_lib.corpus.store import Corpus, MappedTable, write_batches
+from clmsm_lib.progress import bar
+from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
+
+FORMAT, VERSION = "tokenised corpus", 1
+_TABLE, _LENGTHS = "tokens.arrow", "lengths.npy"
+_SCHEMA = pa.schema({"steps": pa.list_(pa.list_(pa.int32()))})
+_TEXTS_A_TASK = 512
+
+
+def write_tokens(corpus: Corpus, tokenizer: Any, folder: Path) -> None:
+    """`tokenizer` is one of transformers'. A "[MASK]" or "<s>" in a recipe stays text."""
+    backend = type(tokenizer.backend_tokenizer).from_str(tokenizer.backend_tokenizer.to_str())
+    backend.no_padding()
+    backend.no_truncation()
+    backend.encode_special_tokens = True
+    lengths = []
+
+    def encode(texts: list[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in backend.encode_batch_fast(texts, add_special_tokens=False)]
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with ThreadPoolExecutor(os.cpu_count()) as pool, bar(None, "Tokenising", total=len(corpus)) as done:
+            for recipes in corpus.step_batches():
+                texts = list(chain.from_iterable(recipes))
+                tasks = (
+                    texts[start : start + _TEXTS_A_TASK] for start in range(0, len(texts), _TEXTS_A_TASK)
+                )
+                steps = pa.array(list(chain.from_iterable(pool.map(encode, tasks))), pa.list_(pa.int32()))
+                first_steps = np.cumsum([0, *map(len, recipes)], dtype=np.int32)
+                lengths.append(np.diff(steps.offsets.to_numpy()[first_steps]))
+                yield pa.record_batch([pa.ListArray.from_arrays(first_steps, steps)], schema=_SCHEMA)
+                done.update(len(recipes))
+
+    write_batches(folder / _TABLE, _SCHEMA, batches())
+    every_length = np.concatenate(lengths)
+    np.save(folder / _LENGTHS, every_length)
+    summary = {"recipes": len(corpus), "tokens": int(every_length.sum()), "corpus": corpus.summary["digest"]}
+    write_versioned(folder / MANIFEST, FORMAT, VERSION, summary)
+
+
+class Tokens:
+    """`tokens[row]` is the token ids of each step, as read-only views; `lengths[row]` is their total."""
+
+    def __init__(self, folder: Path) -> None:
+        self.summary = read_versioned(folder / MANIFEST, FORMAT, VERSION)
+        self._table = MappedTable(folder / _TABLE, self.summary["recipes"])
+        self.lengths: np.ndarray = np.load(folder / _LENGTHS, mmap_mode="r")
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __getitem__(self, row: int) -> list[np.ndarray]:
+        steps = self._table.cell(row, "steps").values
+        ids = steps.values.to_numpy()
+        return [ids[start:end] for start, end in pairwise(steps.offsets.to_pylist())]
