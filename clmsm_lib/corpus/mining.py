@@ -22,10 +22,10 @@ from clmsm_lib.errors import InputError
 
 def similar_dishes(vectors: np.ndarray, roots: Sequence[str], queries: np.ndarray, count: int) -> np.ndarray:
     """[queries, count]: each one's nearest dishes, with `NO_NEIGHBOUR` for those of another root."""
-    numbers = {"": 0}
+    numbers: dict[str, int] = {}
     root = np.fromiter((numbers.setdefault(each, len(numbers)) for each in roots), np.int32)
-    near, own = nearest(vectors, queries, count), root[queries, None]
-    return np.where((root[near] == own) & (own != 0), near, NO_NEIGHBOUR)
+    near = nearest(vectors, queries, count)
+    return np.where(root[near] == root[queries, None], near, NO_NEIGHBOUR)
 
 
 def mine(
@@ -73,7 +73,6 @@ def mine(
         "dishes": len(dishes.names),
         "paired_dishes": len(paired),
         "held_out_dishes": int(held.sum()),
-        "dishes_without_root": sum(not root for root in roots),
         "paired_dishes_by_similar": np.bincount(similar_counts).tolist(),
     }
 

@@ -23,16 +23,17 @@ _FRAME = "Serve the "
 
 
 def noun_roots(names: Sequence[str]) -> list[str]:
-    """The lemma of each dish's head: "pear" for "roasted pears with almond crunch"; "" if it has no noun.
+    """The lemma of each dish's head: "pear" for "roasted pears with almond crunch".
 
     What a dish is served with, in or on is cut off, and the head is the root of the last chunk that remains.
+    Where spaCy finds no chunk, as in "chocolate frosting", the last word stands in.
     """
     phrases = [_ACCOMPANIMENT.sub("", name) for name in names]
     distinct = list(dict.fromkeys(phrases))
     roots = {}
     for phrase, parsed in zip(distinct, parser().pipe(f"{_FRAME}{each}." for each in distinct), strict=True):
         heads = [chunk.root for chunk in parsed.noun_chunks if chunk.root.idx >= len(_FRAME)]
-        roots[phrase] = heads[-1].lemma_.lower() if heads else ""
+        roots[phrase] = heads[-1].lemma_.lower() if heads else phrase.rpartition(" ")[2]
     return [roots[phrase] for phrase in phrases]
 
 

@@ -127,7 +127,7 @@ def name_stages(recipes: Input, settings: TripletSettings) -> tuple[Stage, Stage
 
     parser = {"parser": f"{english.MODEL} {english.VERSION}"}
     return (
-        Stage("name-roots", lambda folder: write_roots(names(), folder), parser, (recipes,)),
+        Stage("name-roots", lambda folder: write_roots(names(), folder), parser, (recipes,), version=2),
         Stage(
             "name-vectors",
             lambda folder: write_vectors(names(), encoder.path, folder),
