@@ -13,6 +13,7 @@ from clmsm_lib.config.analogy import AnalogySettings
 from clmsm_lib.config.corpus import CorpusSettings, TripletSettings
 from clmsm_lib.config.llm import LlmSettings
 from clmsm_lib.config.section import Section
+from clmsm_lib.config.tracking import AblationSettings, CookingSettings, ProParaSettings, SquadSettings
 from clmsm_lib.config.training import PretrainingSettings, Speed
 from clmsm_lib.data.files import read_text
 from clmsm_lib.errors import InputError
@@ -33,7 +34,11 @@ class Settings(Section):
     corpus: CorpusSettings = CorpusSettings()
     triplets: TripletSettings = TripletSettings()
     pretraining: PretrainingSettings = PretrainingSettings()
+    squad: SquadSettings = SquadSettings()
+    propara: ProParaSettings = ProParaSettings()
+    cooking: CookingSettings = CookingSettings()
     alignment: AlignmentSettings = AlignmentSettings()
+    ablations: AblationSettings = AblationSettings()
     llm: LlmSettings = LlmSettings()
     analogy: AnalogySettings = AnalogySettings()
 

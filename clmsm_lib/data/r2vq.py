@@ -38,7 +38,7 @@ def _recipe(record: dict[str, Any], name: str) -> tuple[Grid, list[tuple[str, in
     questions = []
     for event in sorted(record["events"], key=lambda event: event["offset"][0][0]):
         props = [*event["props"], *event["verb"]["implicit_props"]]
-        if habitats := [prop["name"] for prop in props if prop["usage"] == "habitat"]:
+        if habitats := [prop["name"] for prop in props if prop.get("usage") == "habitat"]:
             step = max(1, bisect_right(list(sentences), event["offset"][0][0] - origin))
             questions += [(ingredient["name"], step, habitats[0]) for ingredient in event["ingredients"]]
     states = {entity: [UNLABELLED] * (len(sentences) + 1) for entity, _, _ in questions}

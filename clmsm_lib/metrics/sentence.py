@@ -46,7 +46,10 @@ def tally(split: Split, predictions: Iterable[Row]) -> np.ndarray:
         predicted = by_participant(_renamed(rows.get(paragraph, []), names)).get(paragraph, {})
         asked = {name: predicted.get(name, []) for block in blocks for name, _ in block}
         for name, own in asked.items():
-            if [row.step for row in own] != list(range(1, len(grid.procedure.steps) + 1)):
+            # ProLocal's released file omits a last sentence in which no label falls, and is scored.
+            needed = max(label.step for block in blocks for who, label in block if who == name)
+            steps = [row.step for row in own]
+            if steps != list(range(1, max(needed, min(len(own), len(grid.procedure.steps))) + 1)):
                 raise InputError(
                     f"Paragraph {paragraph} needs a prediction for {name!r} in each of its "
                     f"{len(grid.procedure.steps)} sentences. Add them, or check the split."

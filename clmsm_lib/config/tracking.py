@@ -1,0 +1,68 @@
+"""Settings of the SQuAD stage, the trackers and the ablations."""
+
+from typing import Literal, get_args
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from clmsm_lib.config.section import Section
+from clmsm_lib.config.training import Optimiser, Variant
+
+TrackerKind = Literal["one-pass", "tslm"]
+
+
+class SquadSettings(Section):
+    questions: NonNegativeInt = 500
+    """Training questions; 0 for all."""
+    dev_questions: NonNegativeInt = 200
+    epochs: PositiveInt = 1
+    windows_per_update: PositiveInt = 4
+    max_tokens: int = Field(384, ge=32)
+    overlap: NonNegativeInt = 128
+    """The tokens that neighbouring windows share."""
+    max_answer_tokens: PositiveInt = 30
+    attention_dropout: bool = False
+    optimiser: Optimiser = Optimiser(learning_rate=1e-4, head_learning_rate=2e-3, warmup=0.1)
+
+
+class TrackerSettings(Section):
+    epochs: PositiveInt = 6
+    optimiser: Optimiser = Optimiser(learning_rate=1e-4, head_learning_rate=1e-3, warmup=0.1)
+    trained: Literal["all", "layers", "head"] = "layers"
+    """`layers` leaves the word embeddings as they are, and `head` the whole encoder."""
+    attention_dropout: bool = False
+    keep_best: bool = False
+    """Keep the epoch that scores best on dev, instead of the last."""
+    max_labels: NonNegativeInt = 0
+    """Train on the first procedures that hold this many labelled cells; 0 for all."""
+
+
+class TrackingTask(Section):
+    trackers: tuple[TrackerKind, ...] = Field(("one-pass",), min_length=1)
+    """Each is trained from the CLMSM encoder. The first also serves every comparison of encoders."""
+    one_pass: TrackerSettings = TrackerSettings()
+    tslm: TrackerSettings = TrackerSettings(epochs=2)
+
+    def of(self, kind: TrackerKind) -> TrackerSettings:
+        return self.tslm if kind == "tslm" else self.one_pass
+
+
+class ProParaSettings(TrackingTask):
+    extra_encoders: tuple[str, ...] = ()
+    """Further encoders on which to pre-train RECIPES and CLMSM and to track."""
+
+
+class CookingSettings(TrackingTask):
+    one_pass: TrackerSettings = TrackerSettings(epochs=4, trained="head")
+    folds: int = Field(5, ge=2)
+    """For R2VQ or the sample, which have no splits of their own."""
+
+
+class AblationSettings(Section):
+    variants: tuple[Variant, ...] = get_args(Variant)
+    """Compared with the untouched encoder, RECIPES and CLMSM, which are always there."""
+    updates: NonNegativeInt = 16
+    """Pre-training updates of each variant; 0 for `pretraining.updates`."""
+    held_out_triplets: NonNegativeInt = 60
+    """0 for `pretraining.held_out_triplets`."""
+    frozen_epochs: NonNegativeInt = 2
+    """Epochs of a one-pass head over frozen features, with no SQuAD stage; 0 to fine-tune as usual."""
