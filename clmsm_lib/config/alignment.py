@@ -17,4 +17,4 @@ class AlignmentSettings(Section):
     paper_aligners: tuple[Aligner, ...] = ()
     """The paper's aligners to run as well, on RECIPES and CLMSM."""
     paper_epochs: PositiveInt = 40
-    pairwise_epochs: PositiveInt = 20
+    pairwise_epochs: PositiveInt = 10

@@ -1,17 +1,19 @@
 """ARA: recipes as graphs of actions, and crowd workers' alignments between recipes for the same dish."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
 from clmsm_lib.data.files import numbered_lines, read_table
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Procedure
+from clmsm_lib.storage import write_text
 
 NONE = 0
 """In place of a target action's id: the source action has no counterpart."""
+UNLABELLED = -1
 COLUMNS = ("file1", "token1", "file2", "token2")
 MAX_ACTIONS = 1000
 _ROWS_NAMED = 10
@@ -23,7 +25,7 @@ class Action:
 
     start: int
     end: int
-    children: tuple[int, ...] = ()
+    following: tuple[int, ...] = ()
 
     @property
     def id(self) -> int:
@@ -42,6 +44,24 @@ class ActionGraph:
     def text(self, start: int, end: int) -> str:
         return re.sub(r" (?=[.,;:!?)])|(?<=\() ", "", " ".join(self.words[start:end]))
 
+    def phrase(self, action: Action) -> str:
+        return self.text(action.start, action.end)
+
+    @property
+    def edges(self) -> list[tuple[int, int]]:
+        """(earlier, following), as positions in `actions`."""
+        position = {action.id: index for index, action in enumerate(self.actions)}
+        return [(position[a.id], position[following]) for a in self.actions for following in a.following]
+
+    @property
+    def clauses(self) -> list[tuple[int, int]]:
+        """Each action's words, up to the next action. A sentence's first action also takes its opening."""
+        clauses = []
+        for start, end in self.sentences:
+            starts = [action.start for action in self.actions if start <= action.start < end]
+            clauses += list(pairwise([start, *starts[1:], end])) if starts else []
+        return clauses
+
     @property
     def sentences(self) -> list[tuple[int, int]]:
         """Each sentence's start and end, in words."""
@@ -51,16 +71,22 @@ class ActionGraph:
 
 @dataclass(frozen=True)
 class RecipePair:
-    """`gold` maps the ids of the labelled source actions to a target action's id, or to `NONE`."""
+    """A gold or a predicted alignment. `links` maps source actions' ids to a target's, or to `NONE`."""
 
     dish: str
     source: ActionGraph
     target: ActionGraph
-    gold: Mapping[int, int]
+    links: Mapping[int, int]
+
+    @property
+    def labels(self) -> list[int]:
+        """For each source action: 0 for none, the target's position from 1, or `UNLABELLED`."""
+        position = {NONE: 0, **{action.id: index for index, action in enumerate(self.target.actions, 1)}}
+        return [position[self.links[a.id]] if a.id in self.links else UNLABELLED for a in self.source.actions]
 
 
 def read_graph(path: Path) -> ActionGraph:
-    """Read CoNLL-U. The tags are a parser's, so an `I-A` with no `B-A`, or an edge to no action, is ignored."""
+    """Read CoNLL-U. A parser made the tags, so an `I-A` with no `B-A` or an edge to no action is ignored."""
     words: list[str] = []
     spans: list[list[int]] = []
     heads: dict[int, list[int]] = {}
@@ -95,7 +121,7 @@ def read_graph(path: Path) -> ActionGraph:
 
 
 def read_alignments(path: Path, graphs: Mapping[str, ActionGraph]) -> dict[tuple[str, str], dict[int, int]]:
-    """(source's name, target's name) → source action → target action. Rows that point at no action are named."""
+    """(source, target) → source action → target action. Rows that point at no action are refused, by line."""
     ids = {name: {str(action.id) for action in graph.actions} for name, graph in graphs.items()}
     found: dict[tuple[str, str], dict[int, int]] = {}
     problems = []
@@ -122,12 +148,33 @@ def read_alignments(path: Path, graphs: Mapping[str, ActionGraph]) -> dict[tuple
     return found
 
 
+def write_predictions(path: Path, pairs: Iterable[RecipePair]) -> None:
+    """Write links in the layout of `alignments.tsv`."""
+    rows = ((p.source.name, a, p.target.name, b) for p in pairs for a, b in p.links.items())
+    write_text(path, "".join("\t".join(map(str, row)) + "\n" for row in (COLUMNS, *rows)))
+
+
+def read_predictions(path: Path, gold: Sequence[RecipePair]) -> list[RecipePair]:
+    """The gold pairs with the file's links. A file that leaves out a labelled action is refused."""
+    found = read_alignments(
+        path, {graph.name: graph for pair in gold for graph in (pair.source, pair.target)}
+    )
+    pairs = [replace(pair, links=found.get((pair.source.name, pair.target.name), {})) for pair in gold]
+    for expected, pair in zip(gold, pairs, strict=True):
+        if missing := [action for action in expected.links if action not in pair.links]:
+            raise InputError(
+                f"{path} has no row for action {missing[0]} of {pair.source.name} against "
+                f"{pair.target.name}. Give every action a counterpart, or 0."
+            )
+    return pairs
+
+
 def read_ara(folder: Path) -> list[RecipePair]:
     """Every aligned pair, dish by dish."""
     pairs = []
     for dish, graphs in _dishes(folder).items():
         rows = read_alignments(folder / dish / "alignments.tsv", graphs)
-        pairs += [RecipePair(dish, graphs[a], graphs[b], gold) for (a, b), gold in sorted(rows.items())]
+        pairs += [RecipePair(dish, graphs[a], graphs[b], links) for (a, b), links in sorted(rows.items())]
     return pairs
 
 

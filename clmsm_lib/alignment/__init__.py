@@ -1,0 +1,1 @@
+"""Aligning the actions of two procedures: the paper's aligners, our own, and simple baselines."""

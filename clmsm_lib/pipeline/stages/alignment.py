@@ -1,0 +1,162 @@
+"""Action alignment on ARA: each dish is tested in turn, by an aligner that was trained on the others."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from clmsm_lib.alignment.folds import Trainer, dishes_of, hold_out, predict_fold
+from clmsm_lib.data.ara import RecipePair, read_ara, read_predictions, write_predictions
+from clmsm_lib.data.files import read_json
+from clmsm_lib.data.sample.recipes import sample_pairs
+from clmsm_lib.metrics.alignment import tally
+from clmsm_lib.metrics.intervals import Measurement
+from clmsm_lib.pipeline.cache import Input, Source, Stage
+from clmsm_lib.pipeline.run import Run
+from clmsm_lib.pipeline.stages import pretraining
+from clmsm_lib.pipeline.stages.encoders import short_name
+from clmsm_lib.progress import bar
+from clmsm_lib.report.results import Result
+from clmsm_lib.storage import RESUMABLE, write_json, write_versioned
+
+if TYPE_CHECKING:
+    from clmsm_lib.alignment.features import FrozenEncoder
+
+PREDICTIONS, CURVES = "predictions.tsv", "curves.json"
+WAFFLES = "waffles"
+"""The dish whose 109 rows fit most figures in the CLMSM paper's Table 6."""
+
+Curve = list[tuple[float, float]]
+"""After each epoch, the accuracy on the training dishes and on the selection dish."""
+
+
+@dataclass(frozen=True)
+class System:
+    """An aligner over an encoder: for each seed, a stage whose folder holds every dish's predictions."""
+
+    name: str
+    source: Source
+    stages: Mapping[int, Stage]
+    encoder: str
+    budget: Callable[[], str]
+
+    @property
+    def label(self) -> str:
+        return self.source.label("ARA 1.0")
+
+    @property
+    def gold(self) -> list[RecipePair]:
+        return _pairs(self.source.found)
+
+    def predictions(self) -> list[list[RecipePair]]:
+        """Each seed's, in the order of `gold`."""
+        return [read_predictions(stage.path / PREDICTIONS, self.gold) for stage in self.stages.values()]
+
+    def curves(self) -> list[Curve]:
+        """One for each seed and fold. Only the paper's aligners select an epoch, so the others' are empty."""
+        return [curve for stage in self.stages.values() for curve in stage.read(CURVES)["dishes"].values()]
+
+    def measure(self, dish: str | None = None) -> Measurement:
+        """Accuracy, pooled or on one dish. The units are recipe pairs, in the same order for every system."""
+        kept = [dish in (None, pair.dish) for pair in self.gold]
+        return Measurement([tally(self.gold, predicted)[kept] for predicted in self.predictions()])
+
+    def by_dish(self) -> dict[str, Measurement]:
+        return {dish: self.measure(dish) for dish in dishes_of(self.gold)}
+
+    def result(self, run: Run) -> Result:
+        """Score the system, with intervals, and record that among the run's outputs."""
+        scores = {"accuracy": self.measure().estimate()}
+        if WAFFLES in dishes_of(self.gold):
+            scores[WAFFLES] = self.measure(WAFFLES).estimate()
+        method = (self.label, self.encoder, self.budget(), tuple(self.stages))
+        files = {f"seed{seed}.tsv": stage.path / PREDICTIONS for seed, stage in self.stages.items()}
+        return run.record(Result("ara", self.name, "folds by dish", *method, scores), files)
+
+
+def aligner(run: Run, variant: str, kind: str | None = None) -> System:
+    """A trained aligner, by default the profile's, over a frozen pre-training variant."""
+    settings, source = run.settings.alignment, run.source("ara")
+    kind = kind or settings.aligner
+    epochs = settings.pairwise_epochs if kind == "pairwise" else settings.paper_epochs
+    encoder, name, budget = _encoder(run, variant)
+    stages = {seed: _stage(source, kind, encoder, epochs, seed) for seed in run.settings.seeds}
+    return System(f"{kind}-{variant}", source, stages, name, lambda: f"{budget()}; frozen, {epochs} epochs")
+
+
+def baselines(run: Run) -> list[System]:
+    """The simple baselines. Nothing in them is random, so each runs once."""
+    source = run.source("ara")
+    encoder, name, budget = _encoder(run, "recipes")
+    return [
+        *(
+            System(kind, source, {0: _stage(source, kind)}, "none", lambda: "no gradient updates")
+            for kind in ("always-none", "in-order", "most-common-pair")
+        ),
+        System("cosine-recipes", source, {0: _stage(source, "cosine", encoder)}, name, budget),
+    ]
+
+
+def compared(run: Run) -> dict[str, tuple[System, System]]:
+    """Each of the profile's aligners, over RECIPES and over CLMSM."""
+    settings = run.settings.alignment
+    kinds = (settings.aligner, *settings.paper_aligners)
+    return {kind: (aligner(run, "recipes", kind), aligner(run, "clmsm", kind)) for kind in kinds}
+
+
+def _encoder(run: Run, variant: str) -> tuple[Input, str, Callable[[], str]]:
+    base = run.settings.alignment.encoder or None
+    name = short_name(base or run.settings.encoder)
+    return pretraining.pretrained(run, variant, base), name, partial(pretraining.budget, run, variant, base)
+
+
+@cache
+def _pairs(folder: Path | None) -> list[RecipePair]:
+    return read_ara(folder) if folder else sample_pairs()
+
+
+@lru_cache(maxsize=2)
+def _frozen(folder: Path) -> "FrozenEncoder":
+    from clmsm_lib.alignment.features import FrozenEncoder
+
+    return FrozenEncoder(folder)
+
+
+def _stage(source: Source, kind: str, encoder: Input | None = None, epochs: int = 0, seed: int = 0) -> Stage:
+    def trainer(curve: Curve) -> Trainer:
+        from clmsm_lib.alignment import baselines, pairwise, paper
+
+        if kind == "most-common-pair":
+            return baselines.most_common_pair
+        if encoder is None:
+            return lambda _: baselines.in_order if kind == "in-order" else baselines.always_none
+        frozen = _frozen(encoder.path)
+        if kind == "cosine":
+            return lambda _: partial(baselines.cosine, frozen)
+        if kind == "pairwise":
+            return partial(pairwise.train_pairwise, frozen, epochs=epochs, seed=seed)
+        extended = {"base": False, "extended": True}[kind]
+        return partial(paper.train_paper, frozen, extended=extended, epochs=epochs, seed=seed, curve=curve)
+
+    def build(folder: Path) -> None:
+        pairs, predicted, curves = _pairs(source.found), [], {}
+        for number, dish in enumerate(bar(dishes_of(pairs), f"{kind} aligner")):
+            fold, curve_file = (folder / RESUMABLE / f"{number}.{suffix}" for suffix in ("tsv", "json"))
+            if not fold.exists():
+                curve: Curve = []
+                aligned = predict_fold(trainer(curve), pairs, dish)
+                write_json(curve_file, curve)
+                write_predictions(fold, aligned)
+            predicted += read_predictions(fold, hold_out(pairs, dish)[1])
+            curves[dish] = read_json(curve_file)
+        write_predictions(folder / PREDICTIONS, predicted)
+        write_versioned(folder / CURVES, "learning curves file", 1, {"dishes": curves})
+
+    inputs = (source, encoder) if encoder else (source,)
+    return Stage(f"ara-{kind}", build, {"epochs": epochs, "seed": seed}, inputs)
+
+
+def plan_ara(run: Run) -> list[Stage]:
+    systems = [*baselines(run), *(system for both in compared(run).values() for system in both)]
+    return [stage for system in systems for stage in system.stages.values()]
