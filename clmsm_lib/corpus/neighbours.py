@@ -12,7 +12,8 @@ EXACT_LIMIT = 100_000
 NO_NEIGHBOUR = -1
 _SCORES_AT_ONCE = 1 << 23
 _VECTORS_AT_ONCE = 1 << 14
-_PROBES = 96
+PROBES = 96
+"""How many of the index's lists a query looks into."""
 
 
 def nearest(vectors: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
@@ -34,18 +35,25 @@ def exact_nearest(vectors: np.ndarray, queries: np.ndarray, count: int) -> np.nd
     return np.concatenate(found).astype(np.int32)
 
 
-def approximate_nearest(vectors: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+def list_count(total: int) -> int:
+    """How many lists an index of `total` names has."""
+    return max(1, min(round(4 * math.sqrt(total)), total // 40))
+
+
+def approximate_nearest(
+    vectors: np.ndarray, queries: np.ndarray, count: int, probes: int = PROBES
+) -> np.ndarray:
     """FAISS's inverted file over 8-bit codes: a byte a dimension, and a seeded training."""
     import faiss
 
     total, width = vectors.shape
-    lists = max(1, min(round(4 * math.sqrt(total)), total // 40))
+    lists = list_count(total)
     index = faiss.index_factory(width, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
     sample = np.sort(np.random.default_rng(0).choice(total, min(total, 40 * lists), replace=False))
     index.train(vectors[sample].astype(np.float32))
     for block in _blocks(vectors, _VECTORS_AT_ONCE, "Indexing names"):
         index.add(block.astype(np.float32))
-    faiss.extract_index_ivf(index).nprobe = _PROBES
+    faiss.extract_index_ivf(index).nprobe = probes
     found = []
     for block in _blocks(queries, _VECTORS_AT_ONCE, "Searching names"):
         _, best = index.search(vectors[block].astype(np.float32), count + 1)

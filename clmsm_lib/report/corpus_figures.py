@@ -1,0 +1,160 @@
+"""Tables and figures of the corpus and its triplets. `label` says which data they were made from."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from clmsm_lib.corpus.ingredients import ingredients_by_kind, shared_ingredients
+from clmsm_lib.corpus.neighbours import exact_nearest
+from clmsm_lib.corpus.store import Corpus
+from clmsm_lib.corpus.triplets import ROLES, Triplets
+from clmsm_lib.metrics.intervals import Estimate, Measurement
+from clmsm_lib.procedure import Procedure
+from clmsm_lib.report.published.corpus import TABLE_7
+from clmsm_lib.report.style import BLUE, GREEN, GREY, ORANGE, RED, new_figure
+
+Summary = Mapping[str, Any]
+_COMPARED_TRIPLETS = 2000
+
+
+def statistics_table(summary: Summary) -> pd.DataFrame:
+    """The paper's Table 7, for our corpus and as published."""
+    columns = ("kept", "step_words", "ingredient_words")
+    ours = {name: [totals[column] for column in columns] for name, totals in summary["sources"].items()}
+    rows = {}
+    groups: dict[str, Mapping[str, Sequence[int | None]]] = {"ours, kept": ours, "published": TABLE_7}
+    for group, sources in groups.items():
+        totals = {"total": [sum(filter(None, column)) for column in zip(*sources.values(), strict=True)]}
+        for name, counts in {**sources, **(totals if len(sources) > 1 else {})}.items():
+            rows[group, name] = [f"{count:,}" if count else "–" for count in counts]
+    names = ["recipes", "words in steps", "words in ingredients"]
+    return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows)), names)
+
+
+def fate_figure(summary: Summary, label: str) -> Figure:
+    counts = {"kept": summary["kept"], **summary["dropped"]}
+    return _counts_figure(
+        f"What became of the {summary['read']:,} records read ({label})", counts, 1, "records"
+    )
+
+
+def anchors_figure(summary: Summary, label: str) -> Figure:
+    counts = {
+        "anchor for training": summary["triplets"],
+        "anchor, held out": summary["held_out"],
+        "found no positive": summary["no_positive"],
+        "found no negative": summary["no_negative"],
+    }
+    return _counts_figure(f"The {summary['recipes']:,} recipes as anchors ({label})", counts, 2, "recipes")
+
+
+def _counts_figure(title: str, counts: Mapping[str, int], used: int, unit: str) -> Figure:
+    figure = new_figure(title, height=1.1 + 0.3 * len(counts))
+    axes = figure.subplots()
+    colours = [BLUE] * used + [GREY] * (len(counts) - used)
+    axes.bar_label(axes.barh(list(counts), list(counts.values()), color=colours), fmt="{:,.0f}", padding=3)
+    axes.set(xlabel=unit, xmargin=0.1)
+    axes.invert_yaxis()
+    return figure
+
+
+def shape_figure(summary: Summary, lengths: np.ndarray, window: int, label: str) -> Figure:
+    """Steps a recipe, tokens a recipe, and recipes a dish. The last bar of each holds all that lie beyond."""
+    figure = new_figure(f"The shape of the corpus ({label})", width=9, height=2.9)
+    steps, tokens, dishes = figure.subplots(1, 3)
+    for axes, counts, most, unit in (
+        (steps, summary["recipes_by_steps"], 15, "steps in the method"),
+        (dishes, summary["dishes_by_recipes"], 10, "recipes of the dish"),
+    ):
+        values = np.minimum([int(value) for value in counts], most)
+        axes.hist(values, np.arange(0.5, most + 1), weights=list(counts.values()), rwidth=0.85)
+        axes.set_xticks([1, *range(5, most, 5), most], ["1", *map(str, range(5, most, 5)), f"{most}+"])
+        axes.set_xlabel(unit)
+    steps.set_ylabel("recipes")
+    dishes.set(ylabel="dishes (log scale)", yscale="log", ylim=(0.7, None))
+    dishes.yaxis.set_major_formatter("{x:,.0f}")
+    dishes.minorticks_off()
+    tokens.hist(np.minimum(lengths, 2 * window), np.linspace(0, 2 * window, 33))
+    tokens.axvline(window, color=ORANGE)
+    tokens.text(0.53, 0.9, f"{np.mean(lengths > window):.1%} are longer", transform=tokens.transAxes)
+    tokens.set_xticks([0, window, 2 * window], ["0", str(window), f"{2 * window}+"])
+    tokens.set(xlabel="tokens", ylabel="recipes")
+    return figure
+
+
+def neighbour_table(
+    names: Sequence[str], vectors: np.ndarray, roots: Sequence[str], name: str, count: int, label: str
+) -> pd.DataFrame:
+    """The names nearest to `name`, and which of them pass the test of the noun root."""
+    dish = names.index(name)
+    near = exact_nearest(vectors, np.array([dish]), count)[0]
+    columns = {
+        "cosine": (vectors[near].astype(float) @ vectors[dish].astype(float)).round(2),
+        "root": [roots[other] for other in near],
+        "similar": ["yes" if roots[other] == roots[dish] else "no" for other in near],
+    }
+    return pd.DataFrame(columns, pd.Index([names[other] for other in near], name=f"near {name} ({label})"))
+
+
+def triplet_table(corpus: Corpus, triplets: Triplets, count: int, label: str) -> pd.DataFrame:
+    """The titles in the first anchors' hard and easy triplets."""
+    rows = np.hstack([triplets.hard[:count], triplets.easy[:count, 1:]])
+    columns = [f"anchor ({label})", *(f"{kind} {role}" for kind in ("hard", "easy") for role in ROLES[1:])]
+    titles = [[corpus.procedure(row).title for row in each] for each in rows]
+    return pd.DataFrame(titles, columns=columns).set_index(columns[0])
+
+
+def ingredient_figure(triplet: Sequence[Procedure], label: str) -> Figure:
+    """The paper's Figure 2. Each kind of ingredient has a line of its own, so that gaps show too."""
+    kinds = [ingredients_by_kind(procedure) for procedure in triplet]
+    every_kind = dict.fromkeys(kind for own in kinds for kind in own)
+    lines = sorted(every_kind, key=lambda kind: [kind not in own for own in kinds])
+    figure = new_figure(f"The ingredients of one hard triplet ({label})", 9, 1.5 + 0.2 * len(lines))
+    columns = figure.subplots(1, 3)
+    for axes, role, procedure, own, apart in zip(
+        columns, ROLES, triplet, kinds, (GREY, GREEN, RED), strict=True
+    ):
+        axes.set(ylim=(len(lines), -1), xticks=[], yticks=[])
+        axes.set_title(f"{role}\n{textwrap.shorten(procedure.title, 40, placeholder='…')}", loc="left")
+        axes.spines[:].set_visible(False)
+        for line, kind in enumerate(lines):
+            if kind in own:
+                in_all, is_new = all(kind in each for each in kinds), kind not in kinds[0]
+                text = ("+ " if is_new else "") + textwrap.shorten(own[kind], 36, placeholder="…")
+                axes.text(0, line, text, color="black" if in_all else apart if is_new else GREY, va="center")
+    key = {
+        "in all three": "black",
+        "the anchor's, but not in all": GREY,
+        "+ added by the positive": GREEN,
+        "+ added by the negative": RED,
+    }
+    handles = [Line2D([], [], color=colour, marker="s", linestyle="") for colour in key.values()]
+    figure.legend(handles, list(key), loc="outside lower center", ncols=4)
+    return figure
+
+
+def ingredient_sharing(corpus: Corpus, triplets: Triplets) -> dict[str, Estimate]:
+    """The percentage of an anchor's ingredients that each partner has too, over the first 2,000 anchors."""
+    estimates = {}
+    for kind, rows in (("hard", triplets.hard), ("easy", triplets.easy)):
+        for column in (1, 2):
+            table = shared_ingredients(corpus, rows[:_COMPARED_TRIPLETS, [0, column]])
+            estimates[f"{kind} {ROLES[column]}"] = Measurement([table]).estimate()
+    return estimates
+
+
+def sharing_figure(estimates: Mapping[str, Estimate], label: str) -> Figure:
+    figure = new_figure(f"How much of the anchor's ingredient list a partner shares ({label})", height=2.4)
+    axes = figure.subplots()
+    values, lows, highs = np.array([(each.value, each.low, each.high) for each in estimates.values()]).T
+    colours = [GREEN if name.endswith("positive") else RED for name in estimates]
+    bars = axes.barh(list(estimates), values, xerr=np.abs([values - lows, highs - values]), color=colours)
+    axes.bar_label(bars, [f"{each}" for each in estimates.values()], padding=4)
+    axes.set(xlabel="% of the anchor's ingredients, with a 95% interval over dishes", xlim=(0, 100))
+    axes.invert_yaxis()
+    return figure

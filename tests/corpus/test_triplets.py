@@ -1,0 +1,181 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clmsm_lib.config.corpus import CorpusSettings, TripletSettings
+from clmsm_lib.corpus import names, neighbours
+from clmsm_lib.corpus.build import build_corpus
+from clmsm_lib.corpus.dishes import Dishes
+from clmsm_lib.corpus.ingredients import ingredient_name, ingredients_by_kind, shared_ingredients
+from clmsm_lib.corpus.mining import mine, similar_dishes
+from clmsm_lib.corpus.store import Corpus
+from clmsm_lib.corpus.triplets import read_triplets
+from clmsm_lib.errors import InputError
+from clmsm_lib.pipeline.run import Run
+from clmsm_lib.pipeline.stages import corpus as stages
+from clmsm_lib.procedure import Procedure
+
+
+def unit(vectors):
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def on_a_circle(*degrees):
+    return np.column_stack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+
+
+def test_a_case_worked_by_hand():
+    dishes = Dishes(["banana smoothie", "mango smoothie", "banana bread"], np.array([0, 1, 2, 0, 2, -1]))
+    roots = ["smoothie", "smoothie", "bread"]
+    triplets, summary = mine(dishes, on_a_circle(0, 30, -10), roots, TripletSettings())
+    assert sorted(triplets.hard.tolist()) == [[0, 3, 1], [3, 0, 1]]
+    assert triplets.easy[:, 1].tolist() == [1, 1]
+    assert set(triplets.easy[:, 2]) <= {2, 4}
+    assert (summary["no_positive"], summary["no_negative"]) == (2, 2)
+    with pytest.raises(InputError, match="no anchor has a negative"):
+        mine(dishes, on_a_circle(0, 30, -10), roots, TripletSettings(neighbours=1))
+
+
+@given(st.integers(0, 10**6))
+def test_the_rules_of_mining_hold(seed):
+    random = np.random.default_rng(seed)
+    of_row = random.permutation([*range(40), *random.integers(-1, 40, size=60)])
+    vectors, roots = unit(random.normal(size=(40, 4))), [str(root) for root in random.integers(3, size=40)]
+    settings = TripletSettings(neighbours=5, held_out_share=0.25, seed=seed)
+    triplets, summary = mine(Dishes([""] * 40, of_row), vectors, roots, settings)
+
+    def is_similar(row, other):
+        own = of_row[row]
+        return (
+            of_row[other] in np.argsort(-vectors @ vectors[own])[1:6] and roots[of_row[other]] == roots[own]
+        )
+
+    for anchor, positive, negative in [*triplets.hard, *triplets.held_out]:
+        assert anchor != positive and of_row[anchor] == of_row[positive] != -1
+        assert is_similar(anchor, negative)
+    for anchor, positive, negative in triplets.easy:
+        assert is_similar(anchor, positive) and not is_similar(anchor, negative)
+        assert of_row[negative] not in (-1, of_row[anchor])
+    assert triplets.easy[:, 0].tolist() == triplets.hard[:, 0].tolist()
+    assert {*triplets.hard.flat, *triplets.easy.flat} <= set(triplets.training_rows)
+    assert len(triplets.held_out)
+    assert not set(of_row[triplets.held_out[:, :2]].flat) & set(of_row[triplets.training_rows])
+    assert summary["no_positive"] == sum(dish == -1 or (of_row == dish).sum() == 1 for dish in of_row)
+    assert summary["no_negative"] == 100 - summary["no_positive"] - len(
+        {*triplets.hard[:, 0], *triplets.held_out[:, 0]}
+    )
+
+
+def test_positives_are_drawn_evenly_among_the_other_recipes():
+    dishes, anchors = Dishes(["a", "b"], np.array([1, 0, 1, 1, 1])), np.full(3000, 2)
+    drawn = dishes.draw_recipes(dishes.of_row[anchors], np.random.default_rng(0), other_than=anchors)
+    assert np.bincount(drawn) / 3000 == pytest.approx([1 / 3, 0, 0, 1 / 3, 1 / 3], abs=0.03)
+
+
+def test_blocked_and_approximate_search_agree_with_a_full_matrix(monkeypatch):
+    random = np.random.default_rng(0)
+    vectors = unit(
+        random.normal(size=(60, 16))[random.integers(60, size=6000)] + random.normal(size=(6000, 16))
+    )
+    queries = np.arange(0, 6000, 30)
+    full = np.argsort(-vectors[queries] @ vectors.T, axis=1)[:, 1:21]
+    monkeypatch.setattr(neighbours, "_SCORES_AT_ONCE", 7 * 6000)
+    assert (neighbours.nearest(vectors, queries, 20) == full).mean() > 0.999
+    monkeypatch.setattr(neighbours, "EXACT_LIMIT", 5999)
+    monkeypatch.setattr(neighbours, "exact_nearest", None)
+    found = neighbours.nearest(vectors.astype(np.float16), queries, 20)
+    assert not (found == queries[:, None]).any()
+    assert np.mean([np.isin(row, truth) for row, truth in zip(found, full, strict=True)]) > 0.95
+
+
+def test_one_dish_has_no_neighbours():
+    assert similar_dishes(on_a_circle(0), ["soup"], np.array([0]), 20).shape == (1, 0)
+
+
+def test_noun_roots():
+    roots = {
+        "banana smoothie": "smoothie",
+        "roasted pears with almond crunch": "pear",
+        "cream of mushroom soup": "soup",
+        "chicken and rice casserole": "casserole",
+        "chocolate chip cookies": "cookie",
+        "chocolate frosting": "frosting",
+    }
+    assert names.noun_roots(list(roots)) == list(roots.values())
+
+
+def test_an_interrupted_run_keeps_its_finished_shards(tmp_path, monkeypatch):
+    calls = []
+
+    def roots(some):
+        calls.append(some)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return [name.upper() for name in some]
+
+    monkeypatch.setattr(names, "SHARD", 2)
+    monkeypatch.setattr(names, "noun_roots", roots)
+    with pytest.raises(KeyboardInterrupt):
+        names.write_roots(list("abcde"), tmp_path)
+    names.write_roots(list("abcde"), tmp_path)
+    assert calls == [["a", "b"], ["c", "d"], ["c", "d"], ["e"]]
+    assert names.read_roots(tmp_path) == list("ABCDE")
+
+
+def test_sharded_vectors_are_the_sentence_encoders(tmp_path, tiny_encoder, monkeypatch):
+    from sentence_transformers import SentenceTransformer
+
+    monkeypatch.setattr(names, "SHARD", 2)
+    titles = ["leek soup", "apple pie", "rice", "carrot soup", "warm salad"]
+    names.write_vectors(titles, tiny_encoder, tmp_path)
+    expected = SentenceTransformer(str(tiny_encoder), device="cpu").encode(titles, normalize_embeddings=True)
+    assert names.read_vectors(tmp_path) == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_command_gives_the_stages_triplets(smoke, tmp_path):
+    folder = stages.corpus(smoke).path
+    summary = stages.triplets_from_corpus(folder, tmp_path, smoke.settings.triplets, easy=True)
+    staged = read_triplets(stages.triplets(smoke).path)
+    listed = [json.loads(line) for line in (tmp_path / "triplets.jsonl").read_text().splitlines()]
+    assert summary["triplets"] == len(listed) > 100
+    assert [[role["row"] for role in line.values()] for line in listed] == staged.easy.tolist()
+    assert listed[0]["negative"]["title"] == Corpus(folder).procedure(staged.easy[0, 2]).title
+
+
+def test_a_new_seed_mines_again_without_embedding_again(smoke):
+    before, after = stages.triplets(smoke), stages.triplets(Run.open("smoke", ["triplets.seed=1"]))
+    assert before.key != after.key
+    assert [each.key for each in before.inputs] == [each.key for each in after.inputs]
+    assert read_triplets(before.path).hard.tolist() != read_triplets(after.path).hard.tolist()
+
+
+def test_no_repeated_title_is_refused_before_any_model_loads(tmp_path):
+    records = [Procedure((f"Stir {n}.",), title) for n, title in enumerate(["Soup", "Stew", "", ""])]
+    build_corpus([("mine", records)], tmp_path, CorpusSettings(min_steps=1, unpaired_share=1))
+    with pytest.raises(InputError, match=r"No title .* is repeated.*same title"):
+        stages.triplets_from_corpus(tmp_path, tmp_path, TripletSettings(name_encoder="no/such-model"))
+
+
+def test_ingredient_names():
+    assert ingredient_name("1/2 cup (1 stick, cold) unsalted butter, softened") == "unsalted butter"
+    assert ingredient_name("1½ tsp salt to taste") == "salt"
+    assert ingredient_name("2 cups chopped, cooked chicken") == "chicken"
+    assert [ingredient_name(line) for line in ("3 garlic cloves", "3 cloves")] == ["garlic", "cloves"]
+    lines = ("2 large tomatoes", "1 cup brown sugar", "sugar", "3 eggs", "watercress")
+    assert list(ingredients_by_kind(Procedure((), ingredients=lines))) == [
+        "tomato",
+        "sugar",
+        "egg",
+        "watercress",
+    ]
+
+
+def test_shared_ingredients_are_counted_by_dish(tmp_path):
+    lists = [("Soup", ("leeks", "salt")), ("Soup", ("1 leek", "oil", "rice")), ("Stew", ("salt",))]
+    records = [Procedure((f"Stir {n}.",), title, own) for n, (title, own) in enumerate(lists)]
+    build_corpus([("mine", records)], tmp_path, CorpusSettings(min_steps=1, unpaired_share=1))
+    table = shared_ingredients(Corpus(tmp_path), np.array([[0, 1], [2, 0], [1, 2]]))
+    assert table.tolist() == [[1, 5], [1, 1]]
