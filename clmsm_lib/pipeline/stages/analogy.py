@@ -1,0 +1,177 @@
+"""Stages of analogical question answering: ontology, parses, cases, validation and the benchmark."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from clmsm_lib.analogy.decision import Decision
+from clmsm_lib.analogy.memory import learn, pooled, read_memory, write_memory
+from clmsm_lib.analogy.ontology import CORE, FULL, Ontology, core_ontology, read_ontology, write_ontology
+from clmsm_lib.analogy.syntax import Parse, parse
+from clmsm_lib.analogy.tracker import AnalogicalTracker
+from clmsm_lib.analogy.validation import mistakes, validate
+from clmsm_lib.config.analogy import LIFTED, AnalogySettings
+from clmsm_lib.data import english
+from clmsm_lib.data.actions import rows_of
+from clmsm_lib.metrics.intervals import Estimate, Measurement
+from clmsm_lib.metrics.propara import measure
+from clmsm_lib.pipeline.cache import Stage
+from clmsm_lib.pipeline.run import Run
+from clmsm_lib.pipeline.stages.propara import Benchmark, System, benchmark, write_predictions
+from clmsm_lib.procedure import UNKNOWN, Grid, Procedure, Track
+from clmsm_lib.report.results import Result
+from clmsm_lib.storage import write_json
+
+ONTOLOGY, PARSES, CASES = "ontology.json", "parses.json", "cases.json"
+SCORES, MISTAKES = "scores.json", "mistakes.json"
+WHOLE, NO_CHANGE = "whole system", "no change at all"
+
+EXAMPLE = Procedure(
+    (
+        "Roots absorb water from the soil.",
+        "The water flows to the leaves.",
+        "The water turns into sugar.",
+        "The leaves produce sugar all day.",
+        "The sugar travels to the fruit.",
+    ),
+    title="How a plant feeds its fruit",
+)
+"""The notebook's example. It is parsed with the benchmark, so that a cached notebook needs no parser."""
+
+_PARSES = TypeAdapter(dict[str, Parse])
+
+
+def ontology_label(run: Run) -> str:
+    return CORE if run.source("nltk_data").is_sample else FULL
+
+
+def ontology(run: Run) -> Stage:
+    lexicons = run.source("nltk_data")
+
+    def build(folder: Path) -> None:
+        from clmsm_lib.analogy.lexicons import full_ontology
+
+        write_ontology(
+            folder / ONTOLOGY, full_ontology(lexicons.found) if lexicons.found else core_ontology()
+        )
+
+    return Stage("analogy-ontology", build, inputs=(lexicons,) if lexicons.found else ())
+
+
+def parses(run: Run) -> Stage:
+    """Of the training and dev sentences. The test set is parsed as it is predicted."""
+    data = benchmark(run)
+
+    def build(folder: Path) -> None:
+        procedures = [grid.procedure for split in ("train", "dev") for grid in data.split(split).grids]
+        steps = dict.fromkeys(step for procedure in (EXAMPLE, *procedures) for step in procedure.steps)
+        (folder / PARSES).write_bytes(_PARSES.dump_json({step: parse(step) for step in steps}))
+
+    settings = {"parser": [english.MODEL, english.VERSION], "example": EXAMPLE.steps}
+    return Stage("analogy-parses", build, settings, (data.source,))
+
+
+def stored_ontology(run: Run) -> Ontology:
+    return read_ontology(ontology(run).path / ONTOLOGY)
+
+
+def stored_parser(run: Run) -> Callable[[str], Parse]:
+    """`parse`, but at no cost for the sentences of the `parses` stage."""
+    known = _PARSES.validate_json((parses(run).path / PARSES).read_bytes())
+    return lambda step: known[step] if step in known else parse(step)
+
+
+def cases(run: Run) -> Stage:
+    data, weights = benchmark(run), run.settings.analogy.matching
+
+    def build(folder: Path) -> None:
+        known, parser = stored_ontology(run), stored_parser(run)
+        grids = data.split("train").grids
+        taught = (learn(grid, list(map(parser, grid.procedure.steps)), known, weights) for grid in grids)
+        write_memory(folder / CASES, pooled(taught, known))
+
+    return Stage("analogy-cases", build, {"matching": weights}, (ontology(run), parses(run)))
+
+
+def tracker(run: Run) -> AnalogicalTracker:
+    memory = read_memory(cases(run).path / CASES)
+    return AnalogicalTracker(memory, stored_ontology(run), run.settings.analogy, stored_parser(run))
+
+
+def aqa(run: Run) -> System:
+    """The system on the dev and test sets. Nothing in it is random, so it has one seed."""
+    data, settings = benchmark(run), run.settings.analogy
+
+    def build(folder: Path) -> None:
+        ready = tracker(run)
+        for split in ("dev", "test"):
+            write_predictions(ready, data, split, folder)
+
+    keyed = {"ranking": settings.ranking, "common_sense": settings.common_sense}
+    stage = Stage("analogy-predictions", build, keyed, (cases(run),))
+    return System("aqa", data, {0: stage}, "none (symbolic)", f"one pass over train; {ontology_label(run)}")
+
+
+def validation(run: Run) -> Stage:
+    """Cross-validation and dev scores of the system and of each ablation, and its mistakes in both."""
+    data, settings = benchmark(run), run.settings.analogy
+
+    def build(folder: Path) -> None:
+        _validate_into(folder, data, stored_ontology(run), settings, stored_parser(run))
+
+    return Stage("analogy-validation", build, {"analogy": settings}, (ontology(run), parses(run)))
+
+
+def _validate_into(
+    folder: Path, data: Benchmark, known: Ontology, settings: AnalogySettings, parser: Callable[[str], Parse]
+) -> None:
+    golds = data.split("train").grids, data.split("dev").grids
+    whole = validate(*golds, known, settings, parser)
+    variants: dict[str, Sequence[Sequence[Decision]]] = {WHOLE: whole}
+    for name, change in LIFTED.items():
+        rules = settings.common_sense.model_copy(update=change)
+        variants[f"without {name}"] = [[replace(each, rules=rules) for each in split] for split in whole]
+    for smaller in (core_ontology(), Ontology("no ontology", {})):
+        if smaller.label != known.label:
+            variants[smaller.label] = validate(*golds, smaller, settings, parser)
+    grids = {name: [[each.grid for each in split] for split in splits] for name, splits in variants.items()}
+    grids[NO_CHANGE] = [list(map(_unchanging, split)) for split in golds]
+
+    def measured(split: str, predicted: Sequence[Grid]) -> Mapping[str, Measurement]:
+        return measure(data.split(split), [rows_of(predicted)])
+
+    scores, reference = {}, measured("train", grids[WHOLE][0])
+    for name, (held_out, dev) in grids.items():
+        crossed = measured("train", held_out)
+        scores[name] = {
+            "f1": crossed["f1"].value,
+            "change": asdict(crossed["f1"].minus(reference["f1"])),
+            "macro": crossed["macro"].value,
+            "dev_f1": measured("dev", dev)["f1"].value,
+        }
+    estimates = {name: asdict(measurement.estimate()) for name, measurement in reference.items()}
+    write_json(folder / SCORES, {"cross_validation": estimates, "ablations": scores})
+    pairs = zip(golds[0] + golds[1], whole[0] + whole[1], strict=True)
+    write_json(folder / MISTAKES, [mistake._asdict() for pair in pairs for mistake in mistakes(*pair)])
+
+
+def _unchanging(gold: Grid) -> Grid:
+    return replace(
+        gold, tracks=tuple(Track(each.name, (UNKNOWN,) * len(each.states)) for each in gold.tracks)
+    )
+
+
+def cross_validation_result(run: Run) -> Result:
+    """Record the cross-validation scores among the run's outputs."""
+    system, split = aqa(run), f"train, {run.settings.analogy.folds} folds by topic"
+    scores = {
+        name: Estimate(**each) for name, each in validation(run).read(SCORES)["cross_validation"].items()
+    }
+    about = system.data.label, system.encoder, system.budget
+    return run.record(Result("propara-cross-validation", system.name, split, *about, (0,), scores))
+
+
+def plan_analogical_qa(run: Run) -> list[Stage]:
+    return [validation(run), *aqa(run).stages.values()]
