@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -44,7 +45,7 @@ class PaperModel(nn.Module):
         super().__init__()
         self.none = nn.Parameter(torch.randn(1, width))
         self.subwords = nn.LSTMCell(width, width)
-        self.neighbours = nn.ModuleList(nn.LSTMCell(width, width) for _ in range(2 * extended))
+        self.neighbours: Any = nn.ModuleList(nn.LSTMCell(width, width) for _ in range(2 * extended))
         sizes = ((1 + 2 * extended) * width, 128), (128, 32), (32, 1)
         self.scorer = nn.Sequential(*(layer for size in sizes for layer in (nn.Linear(*size), nn.Sigmoid())))
         self._start_near_a_dot_product(width)
@@ -61,8 +62,8 @@ class PaperModel(nn.Module):
         first.weight[:, :width] += 38.4 / width
         first.weight[:, width:] += 11.5 / width
         second.weight += 0.03
-        first.bias -= 2
-        second.bias -= 2
+        first.bias.sub_(2)
+        second.bias.sub_(2)
         last.weight.abs_()
 
     def forward(self, recipes: Sequence[Encoded]) -> list[Tensor]:

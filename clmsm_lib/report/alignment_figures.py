@@ -30,8 +30,8 @@ def alignment_figure(gold: RecipePair, predicted: RecipePair, title: str) -> Fig
         for row, (action, (_, end)) in enumerate(zip(graph.actions, graph.clauses, strict=True)):
             words = f"{graph.phrase(action).upper()} {graph.text(action.end, end)}".replace(" .", ".")
             axes.text(x, row, shorten(words, 52, placeholder=" …"), ha=side, va="center")
-    for action, answer in gold.links.items():
-        choice, start = predicted.links[action], heights[0][action]
+    for source, answer in gold.links.items():
+        choice, start = predicted.links[source], heights[0][source]
         for end, style in ((answer, _GOLD), (choice, _RIGHT if choice == answer else _WRONG)):
             x, y = (_NO_COUNTERPART, start) if end == NONE else (1, heights[1][end])
             axes.add_line(Line2D([0, x], [start, y], **style))  # type: ignore[arg-type]
@@ -68,6 +68,7 @@ def curve_figure(systems: Mapping[str, Sequence[Sequence[tuple[float, float]]]],
             axes.plot(epochs, own.mean(0), ".-", color=colour, label=label)
             axes.fill_between(epochs, own.min(0), own.max(0), color=colour, alpha=0.2, linewidth=0)
         axes.set(title=name, xlabel="Epoch")
-    panels[0].set_ylabel("Accuracy (%): mean and range over folds")
-    panels[0].legend()
+        axes.locator_params("x", integer=True, min_n_ticks=1)
+    panels[0].set_ylabel("Accuracy (%)")
+    panels[0].legend(title="Mean and range over folds")
     return figure

@@ -18,12 +18,13 @@ from clmsm_lib.pipeline.stages import pretraining
 from clmsm_lib.pipeline.stages.encoders import short_name
 from clmsm_lib.progress import bar
 from clmsm_lib.report.results import Result
-from clmsm_lib.storage import RESUMABLE, write_json, write_versioned
+from clmsm_lib.storage import RESUMABLE, read_versioned, write_json, write_versioned
 
 if TYPE_CHECKING:
     from clmsm_lib.alignment.features import FrozenEncoder
 
 PREDICTIONS, CURVES = "predictions.tsv", "curves.json"
+CURVES_FORMAT = ("learning curves file", 1)
 WAFFLES = "waffles"
 """The dish whose 109 rows fit most figures in the CLMSM paper's Table 6."""
 
@@ -55,7 +56,8 @@ class System:
 
     def curves(self) -> list[Curve]:
         """One for each seed and fold. Only the paper's aligners select an epoch, so the others' are empty."""
-        return [curve for stage in self.stages.values() for curve in stage.read(CURVES)["dishes"].values()]
+        files = (read_versioned(stage.path / CURVES, *CURVES_FORMAT) for stage in self.stages.values())
+        return [curve for file in files for curve in file["dishes"].values()]
 
     def measure(self, dish: str | None = None) -> Measurement:
         """Accuracy, pooled or on one dish. The units are recipe pairs, in the same order for every system."""
@@ -151,7 +153,7 @@ def _stage(source: Source, kind: str, encoder: Input | None = None, epochs: int 
             predicted += read_predictions(fold, hold_out(pairs, dish)[1])
             curves[dish] = read_json(curve_file)
         write_predictions(folder / PREDICTIONS, predicted)
-        write_versioned(folder / CURVES, "learning curves file", 1, {"dishes": curves})
+        write_versioned(folder / CURVES, *CURVES_FORMAT, {"dishes": curves})
 
     inputs = (source, encoder) if encoder else (source,)
     return Stage(f"ara-{kind}", build, {"epochs": epochs, "seed": seed}, inputs)
