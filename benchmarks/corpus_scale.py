@@ -37,7 +37,6 @@ from clmsm_lib.pipeline.stages.encoders import named_encoder
 from clmsm_lib.procedure import Procedure
 
 NEW_TITLE = 0.52  # RecipeNLG has 1.3 million distinct titles; the paper keeps 2.5 million recipes
-PAPER_NAMES = 1_300_000
 BENCHMARK_RECIPES = 174  # as many as ARA and R2VQ
 WIDTH = 384
 HEADS = "cake soup salad pie bread stew casserole cookies muffins sauce dip tart curry bake rolls bars"
@@ -140,17 +139,16 @@ def search_and_mine(folder):
 
 
 def recall(profile):
-    """With the product's probes, and with as small a share of the lists as they are at the paper's size."""
+    """On an eighth of the names and on all of them, which shows how it falls as the corpus grows."""
     run = Run.open(profile)
-    vectors = names.read_vectors(stages.name_stages(stages.corpus(run), run.settings.triplets)[1].path)
-    queries = np.random.default_rng(0).permutation(len(vectors))[:2000]
-    exact = neighbours.exact_nearest(vectors, queries, 20)
-    share = neighbours.PROBES / neighbours.list_count(PAPER_NAMES)
-    fewer = max(1, round(share * neighbours.list_count(len(vectors))))
-    figures = {"titles": stages.corpus_label(run), "names": len(vectors), "queries": len(queries)}
-    for name, probes in (("recall_at_20", neighbours.PROBES), ("recall_at_20_with_paper_share", fewer)):
-        found = neighbours.approximate_nearest(vectors, queries, 20, probes)
-        figures[name] = round(float((exact[:, :, None] == found[:, None, :]).any(axis=2).mean()), 4)
+    every = names.read_vectors(stages.name_stages(stages.corpus(run), run.settings.triplets)[1].path)
+    figures = {"titles": stages.corpus_label(run)}
+    for vectors in (every[::8], every):
+        queries = np.random.default_rng(0).permutation(len(vectors))[:2000]
+        exact = neighbours.exact_nearest(vectors, queries, 20)
+        found = neighbours.approximate_nearest(vectors, queries, 20)
+        hits = (exact[:, :, None] == found[:, None, :]).any(axis=2)
+        figures[f"recall_at_20_of_{len(vectors)}_names"] = round(float(hits.mean()), 4)
     return figures
 
 

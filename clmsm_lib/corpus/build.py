@@ -47,7 +47,7 @@ def build_corpus(
 ) -> dict[str, Any]:
     """Fill `folder` from named streams of records, without the benchmarks' recipes. Returns the summary."""
     sieve = _Sieve(settings, Overlap(benchmarks or {}))
-    rows = (row for name, records in sources for row in sieve.rows(name, records))
+    rows: Iterator[Row] = (row for name, records in sources for row in sieve.rows(name, records))
     if settings.unpaired_share < 1:
         rows = sieve.thinned(rows, folder / "unthinned.arrow")
     write_batches(folder / TABLE, SCHEMA, _batches(map(sieve.counted, rows)))

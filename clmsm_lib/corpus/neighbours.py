@@ -1,7 +1,7 @@
 """The nearest other names by cosine similarity, without a full similarity matrix."""
 
-import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,7 @@ EXACT_LIMIT = 100_000
 NO_NEIGHBOUR = -1
 _SCORES_AT_ONCE = 1 << 23
 _VECTORS_AT_ONCE = 1 << 14
-PROBES = 96
-"""How many of the index's lists a query looks into."""
+_LINKS, _BUILDING_BEAM, _SEARCH_BEAM = 32, 80, 256
 
 
 def nearest(vectors: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
@@ -35,25 +34,15 @@ def exact_nearest(vectors: np.ndarray, queries: np.ndarray, count: int) -> np.nd
     return np.concatenate(found).astype(np.int32)
 
 
-def list_count(total: int) -> int:
-    """How many lists an index of `total` names has."""
-    return max(1, min(round(4 * math.sqrt(total)), total // 40))
-
-
-def approximate_nearest(
-    vectors: np.ndarray, queries: np.ndarray, count: int, probes: int = PROBES
-) -> np.ndarray:
-    """FAISS's inverted file over 8-bit codes: a byte a dimension, and a seeded training."""
+def approximate_nearest(vectors: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+    """FAISS's HNSW graph over 8-bit codes, which takes about 650 bytes a name at a width of 384."""
     import faiss
 
-    total, width = vectors.shape
-    lists = list_count(total)
-    index = faiss.index_factory(width, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
-    sample = np.sort(np.random.default_rng(0).choice(total, min(total, 40 * lists), replace=False))
-    index.train(vectors[sample].astype(np.float32))
+    index: Any = faiss.index_factory(vectors.shape[1], f"HNSW{_LINKS},SQ8", faiss.METRIC_INNER_PRODUCT)
+    index.hnsw.efConstruction, index.hnsw.efSearch = _BUILDING_BEAM, max(_SEARCH_BEAM, 2 * count)
+    index.train(vectors[:: 1 + len(vectors) // _VECTORS_AT_ONCE].astype(np.float32))
     for block in _blocks(vectors, _VECTORS_AT_ONCE, "Indexing names"):
         index.add(block.astype(np.float32))
-    faiss.extract_index_ivf(index).nprobe = probes
     found = []
     for block in _blocks(queries, _VECTORS_AT_ONCE, "Searching names"):
         _, best = index.search(vectors[block].astype(np.float32), count + 1)

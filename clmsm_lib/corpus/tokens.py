@@ -1,8 +1,6 @@
 """A corpus tokenised once: each step's token ids, with no special tokens and nothing cut."""
 
-import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -17,7 +15,6 @@ from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 FORMAT, VERSION = "tokenised corpus", 1
 _TABLE, _LENGTHS = "tokens.arrow", "lengths.npy"
 _SCHEMA = pa.schema({"steps": pa.list_(pa.list_(pa.int32()))})
-_TEXTS_A_TASK = 512
 
 
 def write_tokens(corpus: Corpus, tokenizer: Any, folder: Path) -> None:
@@ -26,19 +23,12 @@ def write_tokens(corpus: Corpus, tokenizer: Any, folder: Path) -> None:
     backend.no_padding()
     backend.no_truncation()
     backend.encode_special_tokens = True
-    lengths = []
-
-    def encode(texts: list[str]) -> list[list[int]]:
-        return [encoding.ids for encoding in backend.encode_batch_fast(texts, add_special_tokens=False)]
+    by_word, lengths = _never_joins_words(backend), []
 
     def batches() -> Iterator[pa.RecordBatch]:
-        with ThreadPoolExecutor(os.cpu_count()) as pool, bar(None, "Tokenising", total=len(corpus)) as done:
+        with bar(None, "Tokenising", total=len(corpus)) as done:
             for recipes in corpus.step_batches():
-                texts = list(chain.from_iterable(recipes))
-                tasks = (
-                    texts[start : start + _TEXTS_A_TASK] for start in range(0, len(texts), _TEXTS_A_TASK)
-                )
-                steps = pa.array(list(chain.from_iterable(pool.map(encode, tasks))), pa.list_(pa.int32()))
+                steps = _encode(backend, pa.array(chain.from_iterable(recipes), pa.string()), by_word)
                 first_steps = np.cumsum([0, *map(len, recipes)], dtype=np.int32)
                 lengths.append(np.diff(steps.offsets.to_numpy()[first_steps]))
                 yield pa.record_batch([pa.ListArray.from_arrays(first_steps, steps)], schema=_SCHEMA)
@@ -49,6 +39,27 @@ def write_tokens(corpus: Corpus, tokenizer: Any, folder: Path) -> None:
     np.save(folder / _LENGTHS, every_length)
     summary = {"recipes": len(corpus), "tokens": int(every_length.sum()), "corpus": corpus.summary["digest"]}
     write_versioned(folder / MANIFEST, FORMAT, VERSION, summary)
+
+
+def _never_joins_words(backend: Any) -> bool:
+    """Whether a text's tokens are those of its words, each with the space before it (BERT, RoBERTa)."""
+    splitter, normalizer = backend.pre_tokenizer, type(backend.normalizer).__name__
+    return (
+        (type(splitter).__name__ == "BertPreTokenizer" or getattr(splitter, "use_regex", False))
+        and normalizer in ("BertNormalizer", "NoneType")
+        and all(token.special for token in backend.get_added_tokens_decoder().values())
+    )
+
+
+def _encode(backend: Any, texts: pa.Array, by_word: bool) -> pa.ListArray:
+    """Each text's ids. A piece (a word, or a whole text) is tokenised once however often it occurs."""
+    import pyarrow.compute as pc
+
+    pieces = pc.split_pattern(pc.replace_substring(texts, " ", "\n " if by_word else " "), "\n")
+    distinct = pieces.values.dictionary_encode()
+    encodings = backend.encode_batch_fast(distinct.dictionary.to_pylist(), add_special_tokens=False)
+    ids = pa.array([encoding.ids for encoding in encodings], pa.list_(pa.int32())).take(distinct.indices)
+    return pa.ListArray.from_arrays(ids.offsets.take(pieces.offsets), ids.values)
 
 
 class Tokens:

@@ -109,7 +109,10 @@ def _parsed(text: str) -> Any:
 
 
 def _json_lines(path: Path) -> _Raw:
-    return ((f"line {number}", _parsed(line)) for number, line in numbered_lines(path))
+    _, first = next(numbered_lines(path), (0, ""))
+    if first.strip() == "[" or first.lstrip().startswith("[{"):
+        return _json(path)
+    return ((f"line {number}", _parsed(line.rstrip(", \t"))) for number, line in numbered_lines(path))
 
 
 def _table(path: Path) -> _Raw:

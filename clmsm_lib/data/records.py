@@ -81,10 +81,11 @@ def _texts(value: Any) -> tuple[str, ...]:
     for item in value:
         if isinstance(item, str):
             texts.append(item)
-        elif isinstance(item, Mapping):
-            named = (item[name] for name in _ITEM_FIELDS if isinstance(item.get(name), str))
-            text = next((text for text in named if text and text != "None"), "")
-            texts.extend(_texts(item.get("itemListElement")) or (text,))
+        elif isinstance(item, dict):
+            if section := item.get("itemListElement"):
+                texts.extend(_texts(section))
+            elif isinstance(text := _first(item, _ITEM_FIELDS), str):
+                texts.append(text)
         elif isinstance(item, list):
             texts.extend(_texts(item))
         elif item is not None:

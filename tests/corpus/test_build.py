@@ -2,6 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -170,6 +171,22 @@ def test_rows_and_tokens_across_batches(tmp_path, tiny_encoder, monkeypatch):
     assert not any(tokenizer.mask_token_id in step for step in tokens[21])
     assert corpus.dataset()[15]["steps"] == list(corpus.procedure(15).steps)
     assert corpus.dataset().cache_files == [{"filename": str(tmp_path / "corpus" / TABLE)}]
+
+
+@pytest.mark.parametrize("splits_at_spaces", [True, False])
+def test_tokenising_each_word_once_changes_no_id(tmp_path, splits_at_spaces):
+    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+    odd = Procedure(("Don't stir; it's 3½ °C...", "Sauté ( gently ) 寿司", "'s 's", "<s> a"), "Odd")
+    corpus = built(tmp_path / "corpus", [*sample_recipes(20), odd])
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=splits_at_spaces)
+    steps = [corpus.steps(row) for row in range(len(corpus))]
+    backend.train_from_iterator(steps, trainers.BpeTrainer(vocab_size=400, show_progress=False))
+    write_tokens(corpus, SimpleNamespace(backend_tokenizer=backend), tmp_path)
+    tokens = Tokens(tmp_path)
+    for row, texts in enumerate(steps):
+        assert [ids.tolist() for ids in tokens[row]] == [backend.encode(text).ids for text in texts]
 
 
 def test_version_1_still_opens_and_a_cut_table_does_not(tmp_path):

@@ -50,6 +50,8 @@ FILES = {
     "wrapped.json": json.dumps({"version": 1, "recipes": RECORDS}),
     "by id.json": json.dumps(dict(enumerate(RECORDS))),
     "lines.json": LINES,
+    "array.jsonl": json.dumps(RECORDS, indent=1),
+    "commas.jsonl": LINES.replace("\n", ",\n"),
     "lines.JSONL": "\n" + LINES + "\n",
     "layer1.json": json.dumps(
         [{"title": t, "ingredients": texts(i), "instructions": texts(s)} for t, i, s in EXPECTED]
