@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -92,3 +93,24 @@ def building(folder: Path) -> Iterator[Path]:
     shutil.rmtree(folder, ignore_errors=True)
     unfinished.rename(folder)
     shutil.rmtree(folder / RESUMABLE, ignore_errors=True)
+
+
+def check_replaceable(folder: Path, kind: str) -> None:
+    """A command replaces only an empty folder, or the same kind of thing that it made before."""
+    if folder.exists() and not (folder.is_dir() and next(folder.iterdir(), None) is None):
+        try:
+            read_versioned(folder / MANIFEST, kind, sys.maxsize)
+        except InputError:
+            raise InputError(
+                f"{folder} exists and is not a {kind} that clmsm made. Choose another --out."
+            ) from None
+
+
+@contextmanager
+def output_folder(folder: Path, kind: str) -> Iterator[Path]:
+    """`building`, for a folder that a user named."""
+    folder = folder.resolve()
+    with locked(folder):
+        check_replaceable(folder, kind)
+        with building(folder) as unfinished:
+            yield unfinished

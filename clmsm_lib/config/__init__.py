@@ -1,8 +1,9 @@
 """Frozen, validated settings. The defaults are `quick`; `profiles/*.toml` say how the others differ."""
 
+import json
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -63,6 +64,15 @@ def load_settings(profile: str | None = None, overrides: Sequence[str] = ()) -> 
         raise InputError(f"In {profile}, {'; '.join(problems)}. `clmsm settings` lists them all.") from None
 
 
+def assignments(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """Nested settings as lines of TOML. One that is unset is left out."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from assignments(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield f"{prefix}{key} = {json.dumps(value, ensure_ascii=False)}"
+
+
 def _read_profile(profile: str) -> dict[str, Any]:
     built_in = profile in PROFILES
     path = Path(__file__).parent / "profiles" / f"{profile}.toml" if built_in else Path(profile)
@@ -81,15 +91,20 @@ def _read_profile(profile: str) -> dict[str, Any]:
     return _merged(_read_profile(parent), values)
 
 
-def _parse_override(override: str) -> dict[str, Any]:
+def parse_assignment(override: str) -> tuple[str, Any]:
+    """The key and the value of `key=value`. The value is read as TOML, or else as plain text."""
     key, equals, text = override.partition("=")
     if not equals:
         raise InputError(f"{override!r} has no value. Write key=value, as in pretraining.updates=500.")
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
+        return key.strip(), tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        value = text.strip()
-    for part in reversed(key.strip().split(".")):
+        return key.strip(), text.strip()
+
+
+def _parse_override(override: str) -> dict[str, Any]:
+    key, value = parse_assignment(override)
+    for part in reversed(key.split(".")):
         value = {part: value}
     return value
 

@@ -25,7 +25,7 @@ class SquadSettings(Section):
 
 
 class TrackerSettings(Section):
-    epochs: PositiveInt = 6
+    epochs: PositiveInt = 5
     optimiser: Optimiser = Optimiser(learning_rate=1e-4, head_learning_rate=1e-3, warmup=0.1)
     trained: Literal["all", "layers", "head"] = "layers"
     """`layers` leaves the word embeddings as they are, and `head` the whole encoder."""

@@ -27,8 +27,8 @@ class Speed(Section):
 class Optimiser(Section):
     kind: Literal["adamw", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 1e-4
-    head_learning_rate: PositiveFloat | None = None
-    """For the layers that start from random weights; `learning_rate` when unset."""
+    head_learning_rate: NonNegativeFloat = 0
+    """For the layers that start from random weights; 0 for `learning_rate`."""
     weight_decay: NonNegativeFloat = 0.01
     warmup: float = Field(0.0, ge=0, lt=1)
     """The share of updates over which the rate rises."""

@@ -59,8 +59,8 @@ class Source:
 
     @cached_property
     def key(self) -> str:
-        if self.found:
-            return digest_of_path(self.found)
+        if self.found:  # only a plan names data that is not there
+            return digest_of_path(self.found) if self.found.exists() else self.name
         return digest_of([digest_of_path(file) for file in sorted(self.path.iterdir()) if file.is_file()])
 
     def label(self, public_name: str) -> str:

@@ -11,8 +11,9 @@ from clmsm_lib.config import TINY, Settings, load_settings
 from clmsm_lib.data import catalog
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.cache import Source
-from clmsm_lib.progress import note
+from clmsm_lib.progress import RUNNER_VARIABLE, note
 from clmsm_lib.report.results import Result, merge_results
+from clmsm_lib.storage import cache_folder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,6 +33,10 @@ class Run:
     @classmethod
     def open(cls, profile: str | None = None, overrides: Sequence[str] = ()) -> "Run":
         return cls(load_settings(profile, overrides))
+
+    def changed(self, **sections: Any) -> "Run":
+        """The same run, with some of its settings replaced."""
+        return replace(self, settings=self.settings.model_copy(update=sections))
 
     def __str__(self) -> str:
         warning = " The encoder is tiny and random: these numbers mean nothing." * (
@@ -64,15 +69,14 @@ class Run:
             return found
         if self.planning:
             self.missing[name] = catalog.CATALOG[name].origin or "It will be downloaded"
-            return None
+            return (catalog.chosen_data_folder() or cache_folder() / "data") / name
         try:
             return catalog.fetch(name)
         except InputError:
             if self.settings.data == "public":
                 raise
-        note(
-            f"No route to {name}: the built-in sample stands in for it. `clmsm data fetch {name}` says more."
-        )
+        if RUNNER_VARIABLE not in os.environ:  # the runner has said so already
+            note(f"Cannot get {name}, so the built-in sample stands in. `clmsm data fetch {name}` says why.")
         return None
 
     def record(self, result: Result, predictions: Mapping[str, Path] | None = None) -> Result:

@@ -23,12 +23,13 @@ _TOKENS_A_PASS = 2048
 def score_held_out(
     encoder: Path, tokens: Tokens, triplets: np.ndarray, max_tokens: int, share: float, count: int
 ) -> dict:
-    """A row for each of `count` triplets, with one masked recipe as an example.
+    """A row for each of `count` triplets, from the shortest `share` if it has enough, and an example.
 
     `masked` holds the anchor's summed masked-step loss and its masked tokens; the masks are the same for
     every encoder. `triplet` holds whether the unmasked anchor is nearer its positive than its negative, and 1.
     """
     model, tokenizer = Pretrainer.load(encoder)[0].to(best_device()), load_tokenizer(encoder)
+    share = max(share, count / len(triplets))
     triplets = triplets[shortest(tokens.lengths[triplets].sum(axis=1), share)][:count]
     settings = PretrainingSettings(max_tokens=min(max_tokens, window(model.encoder.config)), seed=0)
     feed = Feed(tokens, triplets, Vocabulary.of(tokenizer), settings)

@@ -43,7 +43,7 @@ def pretrain(job: Job) -> None:
         phases, updates = (MLM,), settings.head_updates
         _start_head(model, feed)
     else:
-        optimiser = optimiser.model_copy(update={"head_learning_rate": None})
+        optimiser = optimiser.model_copy(update={"head_learning_rate": 0})
     if settings.mlm_head == "untied" and any(phase.masking in ("steps", "spans") for phase in phases):
         model.untie()
     set_dropout(model, settings.attention_dropout)

@@ -25,6 +25,10 @@ class Result:
     predictions: tuple[str, ...] = ()
     profile: str = field(default="", compare=False)
 
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.task, self.system, self.split
+
 
 def read_results(path: Path) -> list[Result]:
     def restored(record: dict) -> Result:
@@ -39,7 +43,7 @@ def merge_results(path: Path, results: Iterable[Result]) -> None:
     """Add results to a file, in place of any for the same task, system and split."""
     with locked(path):
         known = read_results(path) if path.exists() else []
-        merged = {(result.task, result.system, result.split): result for result in (*known, *results)}
+        merged = {result.key: result for result in (*known, *results)}
         records = [asdict(merged[key]) for key in sorted(merged)]
         for estimate in (estimate for record in records for estimate in record["scores"].values()):
             estimate.update({name: round(estimate[name], 4) for name in estimate})

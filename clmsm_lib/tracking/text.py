@@ -12,8 +12,7 @@ from clmsm_lib.procedure import aliases
 
 _WORD = re.compile(r"\w+(?:[-']\w+)*|[^\w\s]")
 _FUNCTION_WORDS = frozenset(
-    "a an and another are as at be by for from he her his in into is it its my of on onto or she than that "
-    "the their then these they this those to was were which will with you your".split()
+    ["a", "an", "and", "another", "are", "as", "at", "be", "by", "for", "from", "he", "her", "his", "in", "into", "is", "it", "its", "my", "of", "on", "onto", "or", "she", "than", "that", "the", "their", "then", "these", "they", "this", "those", "to", "was", "were", "which", "will", "with", "you", "your"]
 )
 
 
@@ -56,12 +55,17 @@ class Text:
     def of(cls, steps: Sequence[str], tokenizer: Any) -> "Text":
         # A leading space makes RoBERTa's tokenizer treat a step's first word like any other.
         spaced = [f" {step}" for step in steps]
-        encoded = tokenizer(spaced, add_special_tokens=False, return_offsets_mapping=True, split_special_tokens=True)
+        encoded = tokenizer(
+            spaced, add_special_tokens=False, return_offsets_mapping=True, split_special_tokens=True
+        )
         words = []
         for step, (text, offsets) in enumerate(zip(spaced, encoded["offset_mapping"], strict=True)):
             starts, ends = np.array(offsets, dtype=int).reshape(-1, 2).T
             for match in _WORD.finditer(text):
-                first, end = np.searchsorted(ends, match.start(), "right"), np.searchsorted(starts, match.end())
+                first, end = (
+                    np.searchsorted(ends, match.start(), "right"),
+                    np.searchsorted(starts, match.end()),
+                )
                 if first < end:
                     words.append(Word(step, key_of(match[0]), match.span(), (int(first), int(end))))
         return cls(spaced, encoded["input_ids"], words)

@@ -28,13 +28,14 @@ def pretrained(run: Run, variant: str, base: str | None = None) -> Input:
     )
 
 
-def training(run: Run, variant: str, base: str | None = None) -> Stage:
+def training(run: Run, variant: str, base: str | None = None, recipes: Input | None = None) -> Stage:
     """The stage that trains a variant. That of `untouched` only adds an MLM head where none is shipped."""
     settings = run.settings.pretraining
     original = pretrained(run, "untouched", base)
     previous = {"untouched": None, "recipes": "untouched"}.get(variant, "recipes")
-    start = training(run, previous, base) if previous else original
-    tokens, triplets = corpus.tokens(run, original), corpus.triplets(run)
+    start = training(run, previous, base, recipes) if previous else original
+    recipes = recipes or corpus.corpus(run)
+    tokens, triplets = corpus.tokens_of(recipes, original), corpus.triplets_of(recipes, run.settings.triplets)
 
     def build(folder: Path) -> None:
         paths = {"encoder": start.path, "tokens": tokens.path, "triplets": triplets.path, "out": folder}
@@ -90,18 +91,10 @@ def budget(run: Run, variant: str, base: str | None = None) -> str:
     return own if variant == "recipes" else f"{budget(run, 'recipes', base)}, {own}"
 
 
-def corpus_label(run: Run) -> str:
-    sources = run.settings.corpus.sources
-    is_sample = any(
-        getattr(each, "is_sample", False) for each in corpus.corpus(run).inputs if each.name in sources
-    )
-    return "built-in sample" if is_sample else " + ".join(map(short_name, sources))
-
-
 def held_out_result(run: Run, variant: str, system: str | None = None) -> Result:
     settings, stage = run.settings, held_out(run, variant)
     scores = {name: measurement.estimate() for name, measurement in measure_held_out(run, variant).items()}
-    data = f"{corpus_label(run)}, {len(stage.read('scores.json')['triplet'])} triplets"
+    data = f"{corpus.corpus_label(run)}, {len(stage.read('scores.json')['triplet'])} triplets"
     method = (short_name(settings.encoder), budget(run, variant), (settings.pretraining.seed,))
     return run.record(Result("pretraining", system or variant, "held-out", data, *method, scores))
 

@@ -1,0 +1,46 @@
+"""Training into a folder that a user names. The work is done in the stage cache, so it can be resumed."""
+
+import shutil
+from pathlib import Path
+from typing import Any, get_args
+
+from clmsm_lib.config.training import Variant
+from clmsm_lib.errors import InputError
+from clmsm_lib.pipeline.cache import Stage
+from clmsm_lib.pipeline.run import Run
+from clmsm_lib.pipeline.stages import corpus, pretraining, squad, tracking
+from clmsm_lib.pipeline.stages.encoders import named_encoder
+from clmsm_lib.pipeline.stages.propara import System, benchmark
+from clmsm_lib.storage import check_replaceable, output_folder
+
+
+def pretrain(run: Run, recipes: Path, variant: str, out: Path) -> dict[str, Any]:
+    if variant not in (choices := ("recipes", *get_args(Variant))):
+        raise InputError(f"There is no variant {variant!r}. Choose from {', '.join(choices)}.")
+    summary = _export(
+        pretraining.training(run, variant, recipes=corpus.stored_corpus(recipes)), "pre-trained encoder", out
+    )
+    return {name: summary[name] for name in ("variant", "updates", "tokens", "recipes_read", "recipes_cut")}
+
+
+def finetune(run: Run, task: str, out: Path) -> dict[str, Any]:
+    """Train the run's encoder as it is: no pre-training comes first, and no SQuAD stage before a tracker."""
+    encoder = named_encoder(run.settings.encoder)
+    if task == "squad":
+        summary = _export(squad.trained(run, encoder), "question answerer", out)
+        return {"data": squad.label(run), "questions": summary["questions"]}
+    if task == "propara":
+        chosen, seed, data = tracking.setup(run), run.settings.seeds[0], benchmark(run)
+        stage = tracking.tracker(chosen, seed, encoder)
+        _export(stage, "tracker", out)
+        scores = System(chosen.name, data, {seed: stage}, "", "").measure("dev")
+        return {"data": data.label, "dev": {name: each.value for name, each in scores.items()}}
+    raise InputError(f"There is no task {task!r}. Choose squad or propara.")
+
+
+def _export(stage: Stage, kind: str, out: Path) -> dict[str, Any]:
+    check_replaceable(out, kind)  # before hours of training, and again after them
+    finished = stage.path
+    with output_folder(out, kind) as folder:
+        shutil.copytree(finished, folder, dirs_exist_ok=True)
+    return stage.read()

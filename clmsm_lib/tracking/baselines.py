@@ -1,0 +1,41 @@
+"""Two trackers that understand nothing, to show what a score on sparse location labels is worth."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from clmsm_lib.procedure import ABSENT, UNKNOWN, UNLABELLED, Grid, Procedure, Track, Tracker
+from clmsm_lib.tracking.text import keys_of
+
+
+def _places(grids: Iterable[Grid]) -> list[str]:
+    """The training locations' last words ("bowl" for "large bowl"), commonest first."""
+    states = (state for grid in grids for track in grid.tracks for state in track.states)
+    heads = Counter(
+        state.split()[-1] for state in states if state.strip() not in (ABSENT, UNKNOWN, UNLABELLED)
+    )
+    return [place for place, _ in heads.most_common()] or [UNKNOWN]
+
+
+def most_common_location(train: Iterable[Grid]) -> Tracker:
+    place = _places(train)[0]
+    return lambda procedure, entities: _everything_in(
+        procedure, entities, [place] * (len(procedure.steps) + 1)
+    )
+
+
+def last_mentioned_location(train: Iterable[Grid]) -> Tracker:
+    """Everything is in the training location that the text named last, and before that in the commonest."""
+    places = _places(train)
+    known = {keys_of(place)[-1]: place for place in reversed(places)}
+
+    def track(procedure: Procedure, entities: Sequence[str]) -> Grid:
+        states = [places[0]]
+        for step in procedure.steps:
+            states.append(next((known[key] for key in reversed(keys_of(step)) if key in known), states[-1]))
+        return _everything_in(procedure, entities, states)
+
+    return track
+
+
+def _everything_in(procedure: Procedure, entities: Sequence[str], states: Sequence[str]) -> Grid:
+    return Grid(procedure, tuple(Track(name, tuple(states)) for name in entities))

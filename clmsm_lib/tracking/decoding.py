@@ -1,0 +1,76 @@
+"""From scores to states that are consistent: nothing moves before it exists."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from clmsm_lib.procedure import ABSENT, kind_of_change
+
+NOT_YET, GONE, STAYS, MOVES, CREATED, DESTROYED = TAGS = range(6)
+"""What happens to an entity in a step."""
+_PRESENT_BEFORE, _PRESENT_AFTER = (STAYS, MOVES, DESTROYED), (STAYS, MOVES, CREATED)
+_NEXT = {NOT_YET: (NOT_YET, CREATED), GONE: (GONE, CREATED), DESTROYED: (GONE, CREATED)}
+MAY_FOLLOW = np.array([[after in _NEXT.get(before, _PRESENT_BEFORE) for after in TAGS] for before in TAGS])
+MAY_START = np.array([tag != GONE for tag in TAGS])
+
+
+class Stay(NamedTuple):
+    """The states, `first` to `last`, in which an entity is in one place."""
+
+    first: int
+    last: int
+
+
+def tags_of(states: Sequence[str]) -> list[int]:
+    tags, existed = [], False
+    for before, after in pairwise(states):
+        existed |= before != ABSENT
+        unchanged = STAYS if after != ABSENT else GONE if existed else NOT_YET
+        changes = {"create": CREATED, "move": MOVES, "destroy": DESTROYED, None: unchanged}
+        tags.append(changes[kind_of_change(before, after)])
+    return tags
+
+
+def stays_of(tags: Sequence[int]) -> list[Stay]:
+    stays = [Stay(0, 0)] if tags[0] in _PRESENT_BEFORE else []
+    for step, tag in enumerate(tags, start=1):
+        if tag == STAYS:
+            stays[-1] = Stay(stays[-1].first, step)
+        elif tag in _PRESENT_AFTER:
+            stays.append(Stay(step, step))
+    return stays
+
+
+def viterbi(scores: np.ndarray, transitions: np.ndarray) -> list[int]:
+    """The best path through `scores` [N, K]. `transitions` is [K, K] or [N − 1, K, K], −inf where forbidden."""
+    transitions = np.broadcast_to(transitions, (len(scores) - 1, scores.shape[1], scores.shape[1]))
+    best, pointers = scores[0], []
+    for row, step in zip(scores[1:], transitions, strict=True):
+        reached = best[:, None] + step
+        pointers.append(reached.argmax(axis=0))
+        best = reached.max(axis=0) + row
+    path = [int(best.argmax())]
+    for pointer in reversed(pointers):
+        path.append(int(pointer[path[-1]]))
+    return path[::-1]
+
+
+def lifetime(absent: np.ndarray, present: np.ndarray) -> list[bool]:
+    """In which states an entity exists, given each state's two scores: one creation and one destruction at most."""
+    never = -np.inf
+    transitions = np.array([[0, 0, never], [never, 0, 0], [never, never, 0]])
+    return [phase == 1 for phase in viterbi(np.stack([absent, present, absent], axis=1), transitions)]
+
+
+def places_of(stays: Sequence[Stay], scores: np.ndarray) -> list[int]:
+    """The best place for each stay, from `scores` [stays, places], such that every move changes the place."""
+    if not stays:
+        return []
+    likely = np.unique(np.argsort(-scores, axis=1, kind="stable")[:, :3])  # enough to avoid both neighbours
+    differ = np.where(np.eye(len(likely), dtype=bool), -np.inf, 0.0)
+    rules = [
+        differ if one.last + 1 == other.first else np.zeros_like(differ) for one, other in pairwise(stays)
+    ]
+    return likely[viterbi(scores[:, likely], np.reshape(rules, (-1, *differ.shape)))].tolist()

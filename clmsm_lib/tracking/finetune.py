@@ -1,0 +1,100 @@
+"""Training, saving and loading either neural tracker."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from transformers import AutoModelForQuestionAnswering
+
+from clmsm_lib.config.tracking import TrackerKind, TrackerSettings
+from clmsm_lib.config.training import Speed
+from clmsm_lib.errors import InputError
+from clmsm_lib.procedure import UNLABELLED, Grid, Tracker
+from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
+from clmsm_lib.tracking.one_pass import OnePass
+from clmsm_lib.tracking.tslm import Tslm
+from clmsm_lib.training.dropout import set_dropout
+from clmsm_lib.training.encoders import best_device, load_model, load_tokenizer, save_encoder
+from clmsm_lib.training.loop import History, Task, Update, train
+from clmsm_lib.training.schedule import examples_of
+
+FORMAT, VERSION = "tracker", 1
+_HEADS = "heads.safetensors"
+
+NeuralTracker = OnePass | Tslm
+
+
+def new_tracker(kind: TrackerKind, encoder: Path, sparse: bool, seed: int = 0) -> NeuralTracker:
+    """TSLM takes over the encoder's question-answering head, if it has one."""
+    torch.manual_seed(seed)
+    if kind == "one-pass":
+        return OnePass(load_model(encoder), load_tokenizer(encoder), sparse)
+    answering = load_model(encoder, AutoModelForQuestionAnswering)
+    model = Tslm(answering.base_model, load_tokenizer(encoder), sparse)
+    model.span = answering.qa_outputs
+    return model
+
+
+def finetune(
+    model: NeuralTracker,
+    grids: Sequence[Grid],
+    settings: TrackerSettings,
+    speed: Speed,
+    seed: int,
+    folder: Path,
+    *,
+    name: str = "tracker",
+    validate: Callable[[Tracker], float] | None = None,
+    memory: dict[tuple[int, ...], Tensor] | None = None,
+) -> History:
+    """Train in place: a procedure an update for the one-pass tracker, an entity for TSLM.
+
+    Runs over the same frozen encoder can share its vectors through `memory`.
+    """
+    if settings.max_labels:
+        labels = (sum(cell != UNLABELLED for track in grid.tracks for cell in track.states) for grid in grids)
+        grids = grids[: 1 + sum(total < settings.max_labels for total in accumulate(labels))]
+    examples = [example for grid in grids if grid.tracks for example in model.examples(grid)]
+    if not examples:
+        raise InputError("No training procedure has a label to learn from. Check the labelled data.")
+    if settings.trained != "all":
+        frozen = model.encoder if settings.trained == "head" else model.encoder.get_input_embeddings()
+        frozen.requires_grad_(False)
+    if settings.trained == "head" and isinstance(model, OnePass):
+        model.memory = {} if memory is None else memory
+    set_dropout(model, settings.attention_dropout)
+
+    def update(number: int, *_: int) -> Update:
+        example = examples[examples_of(number, len(examples), 1, seed)[0]]
+        return Update([example], example.tokens)
+
+    score = (lambda: validate(model.track)) if validate else None
+    task = Task(
+        name, model, update, settings.epochs * len(examples), len(examples), seed, score, settings.keep_best
+    )
+    return train(task, settings.optimiser, speed, folder)
+
+
+def save_tracker(model: NeuralTracker, folder: Path, summary: dict[str, Any]) -> None:
+    save_encoder(model.encoder, model.tokenizer, folder)
+    heads = {
+        name: value.clone() for name, value in model.state_dict().items() if not name.startswith("encoder.")
+    }
+    save_file(heads, folder / _HEADS)
+    kind = "tslm" if isinstance(model, Tslm) else "one-pass"
+    write_versioned(folder / MANIFEST, FORMAT, VERSION, {"kind": kind, "sparse": model.sparse, **summary})
+
+
+def load_tracker(folder: Path, **options: Any) -> NeuralTracker:
+    """`options` go to the encoder's `from_pretrained`."""
+    manifest = read_versioned(folder / MANIFEST, FORMAT, VERSION)
+    encoder = load_model(folder, **options)
+    model = (Tslm if manifest["kind"] == "tslm" else OnePass)(
+        encoder, load_tokenizer(folder), manifest["sparse"]
+    )
+    model.load_state_dict({**encoder.state_dict(prefix="encoder."), **load_file(folder / _HEADS)})
+    return model.to(best_device()).eval()

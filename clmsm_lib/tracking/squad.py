@@ -1,0 +1,129 @@
+"""The question-answering stage between pre-training and tracking."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForQuestionAnswering
+
+from clmsm_lib.config.tracking import SquadSettings
+from clmsm_lib.config.training import Speed
+from clmsm_lib.data.squad import Question
+from clmsm_lib.training.dropout import set_dropout
+from clmsm_lib.training.encoders import load_model, load_tokenizer, save_encoder, window
+from clmsm_lib.training.loop import History, Task, Update, train
+from clmsm_lib.training.schedule import examples_of, split_by_tokens, updates_per_epoch
+
+_LONGEST_QUESTION = 64
+
+
+@dataclass(frozen=True)
+class Window:
+    """A question with part of its context. `answer` is (0, 0), the first token, if it is not wholly inside."""
+
+    ids: np.ndarray
+    context_start: int
+    offsets: np.ndarray  # [context tokens, 2], characters
+    answer: tuple[int, int]
+
+
+def windows_of(question: Question, tokenizer: Any, size: int, overlap: int) -> list[Window]:
+    """Laid out as TSLM lays out its input: the question, a separator, the text, a separator."""
+    plain = {"add_special_tokens": False, "split_special_tokens": True}
+    asked = tokenizer(question.text, **plain)["input_ids"][: min(_LONGEST_QUESTION, size // 2)]
+    prefix = [tokenizer.cls_token_id, *asked, tokenizer.sep_token_id]
+    context = tokenizer(question.context, return_offsets_mapping=True, **plain)
+    offsets = np.array(context["offset_mapping"], dtype=np.int32).reshape(-1, 2)
+    first = last = -1
+    if question.answers:
+        first = int(np.searchsorted(offsets[:, 1], question.start, "right"))
+        last = int(np.searchsorted(offsets[:, 0], question.start + len(question.answers[0]))) - 1
+    room = size - len(prefix) - 1
+    shared = min(overlap, room // 2)
+    windows = []
+    for start in range(0, max(1, len(offsets) - shared), room - shared):
+        ids = np.array(
+            [*prefix, *context["input_ids"][start : start + room], tokenizer.sep_token_id], np.int32
+        )
+        shift = len(prefix) - start
+        answer = (first + shift, last + shift) if start <= first <= last < start + room else (0, 0)
+        windows.append(Window(ids, len(prefix), offsets[start : start + room], answer))
+    return windows
+
+
+def best_span(start: np.ndarray, end: np.ndarray, longest: int) -> tuple[float, int, int]:
+    """The score, first token and last token of the best span of at most `longest` tokens."""
+    lengths = np.arange(len(end)) - np.arange(len(start))[:, None]
+    scores = np.where((lengths >= 0) & (lengths < longest), start[:, None] + end, -np.inf)
+    first, last = divmod(int(scores.argmax()), len(end))
+    return float(scores[first, last]), first, last
+
+
+class Answerer(nn.Module):
+    def __init__(self, folder: Path, settings: SquadSettings, seed: int = 0) -> None:
+        super().__init__()
+        torch.manual_seed(seed)
+        whole = load_model(folder, AutoModelForQuestionAnswering)
+        self.encoder, self.span, self._whole = whole.base_model, whole.qa_outputs, (whole,)
+        self.tokenizer, self.settings, self.seed = load_tokenizer(folder), settings, seed
+
+    def save(self, folder: Path) -> None:
+        """For `AutoModelForQuestionAnswering`, as well as `AutoModel`."""
+        save_encoder(self._whole[0], self.tokenizer, folder)
+
+    def fit(self, questions: Sequence[Question], speed: Speed, folder: Path) -> History:
+        settings = self.settings
+        windows = [each for question in questions for each in self._windows(question)]
+        per_epoch = updates_per_epoch(len(windows), settings.windows_per_update)
+
+        def update(number: int, *_: int) -> Update:
+            chosen = [
+                windows[i] for i in examples_of(number, len(windows), settings.windows_per_update, self.seed)
+            ]
+            lengths = [len(each.ids) for each in chosen]
+            most = (
+                speed.micro_batch_tokens if self.encoder.device.type == "cuda" else 1
+            )  # a CPU gains nothing from padding
+            groups = split_by_tokens(chosen, [max(lengths)] * len(chosen), most)
+            return Update([(group, len(chosen)) for group in groups], sum(lengths))
+
+        set_dropout(self, settings.attention_dropout)
+        task = Task("squad", self, update, settings.epochs * per_epoch, per_epoch, self.seed)
+        return train(task, settings.optimiser, speed, folder)
+
+    def forward(self, batch: tuple[Sequence[Window], int]) -> dict[str, Tensor]:
+        windows, in_update = batch
+        logits = self._logits(windows)
+        answers = torch.tensor([each.answer for each in windows], device=logits.device)
+        return {"loss": nn.functional.cross_entropy(logits, answers, reduction="sum") / (2 * in_update)}
+
+    @torch.no_grad()
+    def answer(self, question: Question) -> str:
+        """The best span of any window, or nothing if every window prefers no answer to that."""
+        windows = [each for each in self._windows(question) if len(each.offsets)]
+        if not windows:
+            return ""
+        logits, spans = self._logits(windows).cpu().numpy(), []
+        for each, own in zip(windows, logits, strict=True):
+            start, end = own[each.context_start : each.context_start + len(each.offsets)].T
+            score, first, last = best_span(start, end, self.settings.max_answer_tokens)
+            spans.append((score, question.context[each.offsets[first, 0] : each.offsets[last, 1]]))
+        score, text = max(spans)
+        return text if score > logits[:, 0].sum(axis=1).min() else ""
+
+    def _windows(self, question: Question) -> list[Window]:
+        size = min(self.settings.max_tokens, window(self.encoder.config))
+        return windows_of(question, self.tokenizer, size, self.settings.overlap)
+
+    def _logits(self, windows: Sequence[Window]) -> Tensor:
+        """Of the start and the end: [windows, tokens, 2]."""
+        rows = [torch.from_numpy(each.ids).long() for each in windows]
+        ids = pad_sequence(rows, batch_first=True, padding_value=-1).to(self.encoder.device)
+        real = ids >= 0
+        hidden = self.encoder(input_ids=ids.where(real, self.tokenizer.pad_token_id), attention_mask=real)
+        return self.span(hidden.last_hidden_state).float().masked_fill(~real[..., None], -1e4)

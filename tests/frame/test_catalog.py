@@ -1,0 +1,87 @@
+import tarfile
+import threading
+from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from clmsm_lib import InputError
+from clmsm_lib.data import catalog
+from clmsm_lib.pipeline.run import Run
+from clmsm_lib.storage import digest_of_path
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def upstream(tmp_path, monkeypatch):
+    """A loopback server over a folder, an empty cache, and a way to point a data set at the server."""
+    served = tmp_path / "served"
+    served.mkdir()
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=served))
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setenv("CLMSM_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(catalog, "_unreachable", set())
+
+    def point(name, file=None):
+        monkeypatch.delenv("CLMSM_DATA", raising=False)
+        monkeypatch.delenv("CLMSM_OFFLINE", raising=False)
+        base, known = f"http://127.0.0.1:{server.server_port}/{name}", catalog.CATALOG[name]
+        downloads = tuple(replace(each, url=f"{base}/{file or each.path}") for each in known.downloads)
+        monkeypatch.setitem(catalog.CATALOG, name, replace(known, downloads=downloads))
+
+    yield served, point, server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.mark.parametrize("name", ["propara", "r2vq", "recipes", "nltk_data"])
+def test_real_files_download_and_pass_their_checks(name, public, upstream):
+    served, point, _ = upstream
+    (served / name).symlink_to(original := public(name))
+    point(name)
+    folder = catalog.fetch(name)
+    assert catalog.find(name) == folder
+    assert all(
+        digest_of_path(folder / path) == digest_of_path(original / path)
+        for path in catalog.CATALOG[name].needs
+    )
+
+
+def test_ara_is_unpacked_from_an_archive_and_nothing_lands_outside(public, upstream, tmp_path):
+    served, point, _ = upstream
+    (served / "ara").mkdir()
+    with tarfile.open(served / "ara" / "ara.tar.gz", "w:gz") as archive:
+        archive.add(original := public("ara"), "ara-commit/data")
+        for stray in ("ara-commit/data/.DS_Store", "ara-commit/data/../../outside.conllu"):
+            archive.addfile(tarfile.TarInfo(stray))
+    point("ara", "ara.tar.gz")
+    assert digest_of_path(catalog.fetch("ara")) == digest_of_path(original)
+    assert not list(tmp_path.rglob("outside.conllu"))
+
+
+@pytest.mark.parametrize(("content", "message"), [("cut short", "expected content"), (None, "404")])
+def test_a_bad_download_leaves_nothing_that_looks_finished(content, message, upstream):
+    served, point, _ = upstream
+    (served / "r2vq").mkdir()
+    if content:
+        (served / "r2vq" / "r2vq.jsonl").write_text(content)
+    point("r2vq")
+    with pytest.raises(InputError, match=message):
+        catalog.fetch("r2vq")
+    assert catalog.find("r2vq") is None
+
+
+def test_with_no_route_quick_falls_back_and_says_so_but_cpu_does_not(upstream, capsys):
+    _, point, server = upstream
+    point("r2vq")
+    server.shutdown()
+    server.server_close()
+    assert Run.open("quick").source("r2vq").label("R2VQ") == "built-in sample"
+    assert "built-in sample" in capsys.readouterr().err
+    with pytest.raises(InputError, match=r"lacks r2vq\.jsonl.*cannot be reached.*Get http.*put the files in"):
+        Run.open("cpu").source("r2vq")

@@ -1,0 +1,71 @@
+import json
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook
+
+from clmsm_lib import InputError
+from clmsm_lib.errors import NotebookError
+from clmsm_lib.metrics.intervals import Estimate
+from clmsm_lib.pipeline import plan, publish, runner
+from clmsm_lib.pipeline.run import Run
+from clmsm_lib.report.results import Result, read_results
+
+
+@pytest.fixture
+def notebook(tmp_path):
+    cells = [new_code_cell("divisor = 1", metadata={"tags": ["parameters"]}), new_code_cell("6 // divisor")]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), tmp_path / "01_toy.ipynb")
+    return tmp_path / "01_toy.ipynb"
+
+
+def test_an_unknown_parameter_is_rejected(notebook):
+    with pytest.raises(InputError, match="'divisr'"):
+        runner.own_parameters([notebook], {"divisr": 2})
+
+
+def test_a_failure_names_the_notebook_the_cell_and_the_error(notebook, tmp_path):
+    with pytest.raises(NotebookError, match=r"01_toy\.ipynb, cell \[3\]: ZeroDivisionError"):
+        runner.execute(notebook, {"divisor": 0}, tmp_path / "out")
+
+
+def test_a_published_notebook_has_its_outputs_and_no_trace_of_the_run(notebook, tmp_path):
+    text = publish.without_run_details(runner.execute(notebook, {"divisor": 2}, tmp_path / "out"))
+    assert "papermill" not in text and str(tmp_path) not in text
+    assert [cell["execution_count"] for cell in json.loads(text)["cells"]] == [1, 2]
+    assert nbformat.reads(text, 4).cells[1].outputs[0].data["text/plain"] == "3"
+
+
+def test_publishing_replaces_a_runs_own_systems_and_leaves_the_others(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLMSM_OUTPUTS", str(tmp_path))
+    run, file = Run.open("smoke"), tmp_path / "file"
+    file.touch()
+    for systems, score, name in ((("a", "b"), 1, "old.tsv"), (("b",), 2, "new.tsv")):
+        publish.clear(run.outputs)
+        for system in systems:
+            run.record(
+                Result("task", system, "test", "", "", "", (0,), {"f1": Estimate(score, 0, 3)}), {name: file}
+            )
+        publish.publish([], run.outputs, tmp_path)
+    reference = tmp_path / "reference"
+    assert {each.system: each.scores["f1"].value for each in read_results(reference / "results.json")} == {
+        "a": 1,
+        "b": 2,
+    }
+    assert sorted(path.parts[-2:] for path in reference.rglob("*.tsv")) == [
+        ("a", "old.tsv"),
+        ("b", "new.tsv"),
+    ]
+
+
+def test_a_run_on_the_sample_is_not_published():
+    with pytest.raises(InputError, match="cannot be published"):
+        runner.run_notebooks(runner.select("1"), "smoke", [], {}, publishing=True)
+
+
+def test_choosing_notebooks():
+    assert [path.stem for path in runner.select()] == list(plan.PLANS)
+    assert [path.name[:2] for path in runner.select("7,05,2", start="03")] == ["05", "07"]
+    with pytest.raises(InputError, match="no notebook '99'"):
+        runner.select("99")

@@ -1,0 +1,107 @@
+import threading
+import time
+
+import pytest
+
+from clmsm_lib import InputError
+from clmsm_lib.pipeline import plan, runner
+from clmsm_lib.pipeline.cache import Source, Stage
+from clmsm_lib.pipeline.run import Run
+from clmsm_lib.storage import MANIFEST, RESUMABLE, output_folder, read_versioned, write_versioned
+
+
+def test_a_stage_is_built_once_even_by_two_runs_and_again_when_its_input_changes(tmp_path):
+    built = []
+
+    def stage():
+        return Stage(
+            "once", lambda folder: (built.append(folder), time.sleep(0.1)), {"a": 1}, (Source("x", tmp_path),)
+        )
+
+    (tmp_path / "input").write_text("1")
+    runs = [threading.Thread(target=lambda: stage().path) for _ in range(2)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, runs))
+    assert len(built) == 1
+    assert stage().read("provenance.json").keys() >= {
+        "settings",
+        "inputs",
+        "commit",
+        "libraries",
+        "hardware",
+        "seconds",
+    }
+    (tmp_path / "input").write_text("2")
+    assert not stage().is_finished
+
+
+def test_a_failed_stage_leaves_only_what_can_be_resumed():
+    def fail(folder):
+        (folder / RESUMABLE).mkdir()
+        (folder / "half").touch()
+        raise OSError("disk full")
+
+    with pytest.raises(OSError, match="disk full"):
+        _ = Stage("broken", fail).path
+    found = []
+    retried = Stage("broken", lambda folder: found.extend(path.name for path in folder.iterdir()))
+    assert not retried.is_finished
+    assert [path.name for path in retried.path.iterdir()] == ["provenance.json"]
+    assert found == [RESUMABLE]
+
+
+def changed_stages(override):
+    before, after = (
+        {
+            stage.key: stage.name
+            for own in plan.stages_of(Run.open("smoke", each), runner.select("1,2,3,4,5")).values()
+            for stage in own
+        }
+        for each in ([], [override])
+    )
+    return {name for key, name in after.items() if key not in before}
+
+
+def test_a_setting_reruns_exactly_the_stages_that_depend_on_it():
+    assert changed_stages("speed.micro_batch_tokens=99") == set()
+    assert changed_stages("propara.tslm.epochs=7") == {"propara-tslm"}
+    after_clmsm = {"held-out-clmsm", "squad", "squad-answers", "propara-one-pass", "propara-tslm"}
+    assert changed_stages("pretraining.alpha=0.5") == {"pretrain-clmsm", *after_clmsm}
+
+
+def test_a_command_replaces_only_its_own_kind_of_folder(tmp_path):
+    for size in (1, 2):
+        with output_folder(tmp_path / "out", "corpus") as folder:
+            write_versioned(folder / MANIFEST, "corpus", 1, {"size": size})
+    for target, kind in ((tmp_path, "corpus"), (tmp_path / "out", "tracker")):
+        with pytest.raises(InputError, match="another --out"), output_folder(target, kind):
+            pass
+    assert read_versioned(tmp_path / "out" / MANIFEST, "corpus", 1)["size"] == 2
+    with pytest.raises(InputError, match="Upgrade"):
+        read_versioned(tmp_path / "out" / MANIFEST, "corpus", 0)
+
+
+A_FEW_UPDATES = [
+    "data=sample", "encoder=tiny", "propara.extra_encoders=['tiny']", "alignment.encoder=tiny", "llm.model=tiny",
+    "triplets.name_encoder=tiny", "triplets.held_out_share=0.25", "corpus.sample_recipes=120", "speed.compile=false",
+    "pretraining.head_updates=1", "pretraining.mlm_updates=1", "pretraining.updates=2", "pretraining.held_out_triplets=4",
+    "squad.questions=8", "squad.dev_questions=2", "squad.epochs=1", "propara.tslm.epochs=1", "propara.tslm.max_labels=20",
+    "cooking.tslm.epochs=1", "cooking.tslm.max_labels=4", "cooking.folds=2", "alignment.paper_epochs=1",
+    "llm.paragraphs=1", "llm.tokens_per_entity=2", "analogy.folds=2", "ablations.variants=['cascade']",
+]  # fmt: skip
+
+
+def test_every_kind_of_paper_stage_builds_on_a_tiny_encoder():
+    def stages(run):
+        return [stage for own in plan.stages_of(run, runner.select()).values() for stage in own]
+
+    built = stages(Run.open("paper", A_FEW_UPDATES))
+    assert all(stage.path.is_dir() for stage in built)
+    left_out = {stage.name for stage in stages(Run(Run.open("paper").settings, planning=True))} - {
+        s.name for s in built
+    }
+    assert {name.partition("-")[0] for name in left_out} <= {"pretrain", "held"}  # the other variants
+    by_name = {stage.name: stage for stage in built}
+    assert (by_name["pretrain-clmsm"].path / "untied_head.safetensors").exists()
+    assert by_name["pretrain-clmsm"].read()["recipes_read"] == 2 * 32 * 3
+    assert by_name["propara-tslm"].plain_settings["tracker"]["optimiser"]["kind"] == "sgd"

@@ -1,0 +1,105 @@
+"""The packed pass against three plain padded ones, through transformers' own forward."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import cross_entropy, triplet_margin_loss
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoConfig, AutoModelForMaskedLM
+
+from clmsm_lib.pretraining.attention import Layout, one_by_one, padded
+from clmsm_lib.pretraining.batches import update_of
+from clmsm_lib.pretraining.masking import Vocabulary, mask
+from clmsm_lib.pretraining.model import Pretrainer
+from clmsm_lib.pretraining.objectives import masked_loss, triplet_loss
+from clmsm_lib.pretraining.variants import JOINT
+from clmsm_lib.training.dropout import dropout, set_dropout
+
+ALPHA = 0.05
+SIZES = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2}
+
+
+def language_model(kind):
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(kind, vocab_size=50, initializer_range=0.3, **SIZES)
+    return AutoModelForMaskedLM.from_config(config, attn_implementation="eager").eval()
+
+
+def recipes(count):
+    rng = np.random.default_rng(0)
+    steps = ([rng.integers(5, 50, size) for size in rng.integers(2, 9, 4)] for _ in range(count))
+    return [mask(own, "steps", Vocabulary(2, 3, 4, 50), rng) for own in steps]
+
+
+def plain_loss(model, batch):
+    vectors, masked = [], 0
+    for role in range(3):
+        own = batch[role::3]
+        pad = model.config.pad_token_id
+        ids = pad_sequence([torch.from_numpy(each.ids) for each in own], batch_first=True, padding_value=pad)
+        labels = torch.full_like(ids, -100)
+        for row, each in zip(labels, own, strict=True):
+            row[each.positions] = torch.from_numpy(each.targets)
+        output = model(input_ids=ids, attention_mask=ids != pad, output_hidden_states=True)
+        vectors.append(output.hidden_states[-1][:, 0])
+        masked += cross_entropy(output.logits.flatten(0, 1), labels.flatten())
+    return triplet_margin_loss(*vectors, margin=1, eps=0) + ALPHA * masked
+
+
+def gradients(model):
+    found = {
+        name: weight.grad.clone() for name, weight in model.named_parameters() if weight.grad is not None
+    }
+    model.zero_grad()
+    return found
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+@pytest.mark.parametrize(("tokens_a_pass", "processes"), [(9999, 1), (1, 1), (150, 3), (9999, 7)])
+def test_loss_and_gradients_equal_the_plain_ones(kind, tokens_a_pass, processes):
+    model, batch = language_model(kind), recipes(15)
+    expected = plain_loss(model, batch)
+    expected.backward()
+    expected_gradients = gradients(model)
+
+    fast = Pretrainer(model).eval()
+    shares = (
+        update_of(batch, JOINT, ALPHA, tokens_a_pass, process, processes) for process in range(processes)
+    )
+    loss = sum(fast(each)["loss"] for share in shares for each in share.passes)
+    loss.backward()
+    torch.testing.assert_close(loss, expected)
+    torch.testing.assert_close(gradients(model), expected_gradients, atol=1e-5, rtol=1e-4)
+
+
+def test_the_losses_on_a_case_worked_by_hand():
+    vectors = torch.tensor([[0, 0], [3, 4], [0, 2], [0, 0], [1, 0], [0, 9]])
+    assert triplet_loss(vectors, margin=1, triplets=2) == ((5 - 2 + 1) + 0) / 2
+    losses, owners = torch.tensor([1.0, 3.0, 5.0, 7.0]), torch.tensor([0, 1, 2, 3])
+    assert masked_loss(losses, owners, torch.tensor([2, 1, 1])) == (1 + 7) / 2 + 3 + 5
+
+
+@pytest.mark.parametrize("rate", [0.0, 1e-9])
+def test_the_portable_attentions_agree(rate):
+    torch.manual_seed(0)
+    asking, asked = (Layout(lengths, torch.device("cpu")) for lengths in ((2, 1, 3), (5, 2, 7)))
+    arguments = torch.randn(6, 2, 4), torch.randn(14, 2, 4), torch.randn(14, 2, 4), asking, asked
+    torch.testing.assert_close(one_by_one(*arguments, rate), padded(*arguments, 0.0))
+
+
+def test_dropout_keeps_the_mean_and_follows_torchs_seed():
+    torch.manual_seed(1)
+    first, second = (dropout(torch.ones(999, 301), 0.1) for _ in range(2))
+    assert (first == 0).float().mean() == pytest.approx(0.1, abs=0.003)
+    assert first.mean() == pytest.approx(1, abs=0.003)
+    torch.manual_seed(1)
+    assert dropout(torch.ones(999, 301), 0.1).equal(first)
+    assert not second.equal(first)
+
+
+@pytest.mark.parametrize(("in_attention", "rate"), [(True, 0.1), (False, 0.0)])
+def test_attention_dropout_is_a_setting(in_attention, rate):
+    model = language_model("roberta")
+    set_dropout(model, in_attention)
+    layer = model.base_model.encoder.layer[0]
+    assert (layer.attention.self.dropout.p, layer.output.dropout.p) == (rate, 0.1)

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from clmsm_lib.config.tracking import SquadSettings
+from clmsm_lib.config.training import Optimiser, Speed
+from clmsm_lib.data.squad import Question, read_squad, squad_file
+from clmsm_lib.metrics.squad import exact_match_and_f1
+from clmsm_lib.tracking.finetune import new_tracker
+from clmsm_lib.tracking.squad import Answerer, best_span, windows_of
+from clmsm_lib.training.encoders import load_tokenizer
+
+CONTEXT = "Stir the water and wait. " * 6 + "The steam is in the hot oven. " + "Stir the water. " * 3
+ASKED = [
+    Question("Where is steam?", CONTEXT, ("hot oven",), CONTEXT.index("hot")),
+    Question("Why bowl?", CONTEXT),
+]
+
+
+def test_windows_overlap_cover_the_text_and_label_only_a_whole_answer(tiny_encoder):
+    tokenizer = load_tokenizer(tiny_encoder)
+    windows = windows_of(ASKED[0], tokenizer, size=24, overlap=6)
+    assert len(windows) > 2 and max(len(each.ids) for each in windows) == 24
+    assert (windows[0].offsets[-6:] == windows[1].offsets[:6]).all()
+    assert windows[-1].offsets[-1, 1] == len(CONTEXT.rstrip())
+    assert {tokenizer.decode(each.ids[each.answer[0] : each.answer[1] + 1]) for each in windows} == {
+        "[CLS]",
+        "hot oven",
+    }
+
+
+def test_the_best_span_runs_forwards_and_is_short():
+    assert best_span(np.array([5.0, 0, 0, 4]), np.array([0.0, 1, 9, 3]), longest=2) == (9, 1, 2)
+
+
+def test_it_learns_to_answer_and_to_abstain_and_hands_its_head_to_tslm(tiny_encoder, tmp_path):
+    settings = SquadSettings(epochs=60, max_tokens=32, overlap=8, optimiser=Optimiser(learning_rate=5e-3))
+    model = Answerer(tiny_encoder, settings)
+    model.fit(ASKED, Speed(), tmp_path)
+    assert [model.answer(each) for each in ASKED] == ["hot oven", ""]
+    model.save(tmp_path)
+    assert new_tracker("tslm", tmp_path, sparse=False).span.weight.equal(model.span.weight)
+
+
+def test_scores_by_hand():
+    assert exact_match_and_f1("the Green leaf!", ["stem", "a green leaf"]) == (1, 1)
+    assert exact_match_and_f1("green leaf", ["leaf"]) == (0, pytest.approx(2 / 3))
+    assert (exact_match_and_f1("", []), exact_match_and_f1("", ["leaf"])) == ((1, 1), (0, 0))
+
+
+def test_real_answers_are_where_the_file_says(public):
+    questions = read_squad(squad_file(public("squad"), "train"))
+    assert 0 < sum(not each.answers for each in questions) < len(questions) / 2
+    assert all(each.context.startswith(each.answers[0], each.start) for each in questions if each.answers)

@@ -1,0 +1,88 @@
+import pytest
+
+from clmsm_lib import Grid, InputError, Procedure, Track
+from clmsm_lib.config.tracking import TrackerSettings
+from clmsm_lib.config.training import Optimiser, Speed
+from clmsm_lib.tracking import tslm
+from clmsm_lib.tracking.finetune import finetune, load_tracker, new_tracker, save_tracker
+from clmsm_lib.tracking.reading import Reading
+from clmsm_lib.tracking.text import Text, keys_of
+from clmsm_lib.training.encoders import load_tokenizer
+
+STORY = Procedure(
+    ("Water leaves the bowl for a pan.", "The water boils into steam.", "Steam fills the oven.")
+)
+GOLD = Grid(
+    STORY, (Track("water", ("bowl", "pan", "-", "-")), Track("steam ; vapour", ("-", "-", "?", "oven")))
+)
+SPARSE = Grid(STORY, (Track("water", ("", "pan", "", "")), Track("steam", ("", "", "", "oven"))))
+KINDS = ["one-pass", "tslm"]
+
+
+def trained(kind, encoder, grid, folder, epochs=60, **settings):
+    model = new_tracker(kind, encoder, sparse=grid is SPARSE)
+    optimiser = Optimiser(learning_rate=5e-3, head_learning_rate=2e-2 if kind == "tslm" else 2e-3)
+    finetune(
+        model, [grid], TrackerSettings(epochs=epochs, optimiser=optimiser, **settings), Speed(), 0, folder
+    )
+    return model
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_tracker_learns_a_grid_and_keeps_it_when_saved(kind, tiny_encoder, tmp_path):
+    save_tracker(
+        trained(kind, tiny_encoder, GOLD, tmp_path, epochs=150 if kind == "tslm" else 60), tmp_path, {}
+    )
+    assert load_tracker(tmp_path).track(STORY, GOLD.entities) == GOLD
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_sparse_labels_teach_only_locations(kind, tiny_encoder, tmp_path):
+    water, steam = trained(kind, tiny_encoder, SPARSE, tmp_path).track(STORY, SPARSE.entities).tracks
+    assert (water.states[1], steam.states[3]) == ("pan", "oven")
+    assert not {"-", "?"} & {*water.states, *steam.states}
+
+
+def test_a_frozen_encoder_is_read_once_and_not_changed(tiny_encoder, tmp_path):
+    model = trained("one-pass", tiny_encoder, GOLD, tmp_path, epochs=3, trained="head")
+    original = new_tracker("one-pass", tiny_encoder, sparse=False).encoder.state_dict()
+    assert len(model.memory) == 1
+    assert all(value.equal(original[name]) for name, value in model.encoder.state_dict().items())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "steps", [("Stir the water in the pan very slowly now.",) * 60, ("water " * 700,), ("...",)]
+)
+def test_any_procedure_is_tracked_whole(kind, steps, tiny_encoder):
+    grid = new_tracker(kind, tiny_encoder, sparse=False).eval().track(Procedure(steps), ["water"])
+    assert len(grid.tracks[0].states) == len(steps) + 1
+
+
+def test_windows_hold_every_token_and_refuse_too_many_names(tiny_encoder):
+    reading = Reading.of(("water " * 30, *STORY.steps), ["water"], load_tokenizer(tiny_encoder))
+    windows = reading.windows(24, listed=4)
+    assert max(map(len, windows)) <= 20
+    assert [token for window in windows for token in window] == reading.tokens
+    with pytest.raises(InputError, match="fewer"):
+        reading.windows(24, listed=20)
+
+
+def test_a_gold_location_that_is_no_span_falls_back_on_its_parts(tiny_encoder):
+    reading = Reading.of(STORY.steps, ["water"], load_tokenizer(tiny_encoder))
+    found = {
+        name: [reading.places[i] for i in reading.places_for(name)]
+        for name in ("?", "Bowls", "in a hot oven", "sky")
+    }
+    assert found == {"?": ["?"], "Bowls": ["bowl"], "in a hot oven": ["oven"], "sky": []}
+    assert keys_of("leaves berries gases stones glass") == keys_of("leaf berry gas stone glass")
+
+
+def test_tslm_marks_time_and_picks_the_nearest_earlier_span(tiny_encoder):
+    model = new_tracker("tslm", tiny_encoder, sparse=False)
+    text = Text.of(("pan", "water", "pan", "bowl"), model.tokenizer)
+    stamps = {state: model.ask(text, "water", state).times[-8:] for state in (0, 2)}
+    assert stamps[0] == [tslm.CURRENT, tslm.QUESTION] * 4
+    assert stamps[2][::2] == [tslm.PAST, tslm.CURRENT, tslm.FUTURE, tslm.FUTURE]
+    assert [tslm.gold_span(text, "pan", state)[0] for state in range(5)] == [0, 0, 0, 2, 2]
+    assert (tslm.gold_span(text, "bowl", 1), tslm.gold_span(text, "oven", 1)) == ((3, 3), None)
