@@ -1,5 +1,6 @@
-"""The `clmsm` command: parse, call, print. Each command imports what it needs, so that the rest stay quick."""
+"""The `clmsm` command: parse, call, print. Each command imports only what it needs, to start quickly."""
 
+import io
 import json
 import os
 import sys
@@ -112,9 +113,8 @@ def status(data_dir: DataFolder = None) -> None:
     for name, data_set in catalog.CATALOG.items():
         missing = f"missing. {data_set.origin or f'Run `clmsm data fetch {name}`'}"
         print(f"{name:14} {catalog.find(name) or missing} (terms: {data_set.terms})")
-    print(
-        f"{_SPACY:14} {'installed' if english.is_installed() else f'missing. Run `clmsm data fetch {_SPACY}`'}"
-    )
+    model = "installed" if english.is_installed() else f"missing. Run `clmsm data fetch {_SPACY}`"
+    print(f"{_SPACY:14} {model}")
 
 
 @data_app.command()
@@ -257,6 +257,8 @@ def _printable(text: str) -> str:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that cannot show an accent
     try:
         app()
     except (InputError, NotebookError, OSError) as error:

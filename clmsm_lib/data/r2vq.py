@@ -17,7 +17,7 @@ def read_r2vq(folder: Path) -> list[Grid]:
 
 
 def read_r2vq_questions(folder: Path) -> list[tuple[Grid, list[tuple[str, int, str]]]]:
-    """Each grid, with an (ingredient, step, location) for each ingredient of each event that has a habitat."""
+    """Each grid, with an (ingredient, step, location) for each ingredient of an event with a habitat."""
     path, recipes = folder / "r2vq.jsonl", []
     for number, record in enumerate(read_json_lines(path), start=1):
         try:

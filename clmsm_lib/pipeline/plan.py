@@ -66,7 +66,8 @@ def describe(run: Run, notebooks: Sequence[Path]) -> Iterator[str]:
                 model and stage.tokens
             )
             cost = f", about {stage.tokens:.2g} training tokens" * bool(stage.tokens)
-            yield f"  {stage.name} [{'cached' if stage.is_finished else 'to build' + cost}] from {inputs or 'nothing'}"
+            state = "cached" if stage.is_finished else f"to build{cost}"
+            yield f"  {stage.name} [{state}] from {inputs or 'nothing'}"
             if stage.settings:
                 yield f"      {', '.join(assignments(stage.plain_settings))}"
             if not stage.is_finished:
@@ -77,7 +78,7 @@ def describe(run: Run, notebooks: Sequence[Path]) -> Iterator[str]:
         f"  {name}: {origin}; it belongs in {run.source(name).path}" for name, origin in run.missing.items()
     )
     if "npn" not in (each.source.name for each in cooking.data_sets(run)) and run.settings.data != "sample":
-        yield "  (optional) npn: without it, tracking in recipes is measured on R2VQ. See `clmsm data status`."
-    yield f"\nEstimated encoder training, not measured: {tokens:.2g} tokens, {flops:.2g} floating-point operations."
+        yield "  (optional) npn: without it, R2VQ stands in for NPN-Cooking. See `clmsm data status`."
+    yield f"\nEncoder training, estimated and not measured: {tokens:.2g} tokens, {flops:.2g} FLOP."
     for hardware, rate in _ASSUMED_FLOPS.items():
         yield f"  {hardware}, assuming {rate / 1e12:g} TFLOP/s: {flops / rate / 3600:,.1f} hours"

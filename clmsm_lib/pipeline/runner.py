@@ -90,7 +90,7 @@ def execute(notebook: Path, parameters: Mapping[str, Any], folder: Path) -> Path
         "JUPYTER_PATH": str(Path(sys.prefix, "share", "jupyter")),  # ahead of the user's own kernels
     }
     # The kernel's real standard error is this terminal, where progress belongs.
-    arguments = ["--IPKernelApp.capture_fd_output=False", "--IPKernelApp.log_level=ERROR"]
+    arguments = ["--IPKernelApp.capture_fd_output=False", "--IPKernelApp.log_level=CRITICAL"]
     try:
         with _environment(environment):
             papermill.execute_notebook(

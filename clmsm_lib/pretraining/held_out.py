@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from clmsm_lib.config.training import PretrainingSettings
 from clmsm_lib.corpus.tokens import Tokens
+from clmsm_lib.errors import InputError
 from clmsm_lib.pretraining.batches import Feed, shortest
 from clmsm_lib.pretraining.masking import Masked, Vocabulary
 from clmsm_lib.pretraining.model import Pretrainer
@@ -22,12 +24,14 @@ _TOKENS_A_PASS = 2048
 
 def score_held_out(
     encoder: Path, tokens: Tokens, triplets: np.ndarray, max_tokens: int, share: float, count: int
-) -> dict:
+) -> dict[str, Any]:
     """A row for each of `count` triplets, from the shortest `share` if it has enough, and an example.
 
     `masked` holds the anchor's summed masked-step loss and its masked tokens; the masks are the same for
-    every encoder. `triplet` holds whether the unmasked anchor is nearer its positive than its negative, and 1.
+    every encoder. `triplet` holds whether the unmasked anchor is nearer its positive, and 1.
     """
+    if not len(triplets):
+        raise InputError("No held-out dish has a triplet. Raise triplets.held_out_share.")
     model, tokenizer = Pretrainer.load(encoder)[0].to(best_device()), load_tokenizer(encoder)
     share = max(share, count / len(triplets))
     triplets = triplets[shortest(tokens.lengths[triplets].sum(axis=1), share)][:count]

@@ -17,7 +17,7 @@ _CELL_INCHES, _STEP_INCHES, _MOST_COLUMNS = 0.85, 3.4, 10
 
 
 def grid_figure(grids: Mapping[str, Grid], title: str) -> Figure:
-    """Grids of one procedure, side by side while they fit. Cells that differ from the first's are outlined."""
+    """Grids of one procedure, side by side while they fit. Cells unlike the first's are outlined."""
     first = next(iter(grids.values()))
     steps = ["(before)", *(f"{number}. {step}" for number, step in enumerate(first.procedure.steps, start=1))]
     across = min(len(grids), max(1, _MOST_COLUMNS // max(1, len(first.tracks))))

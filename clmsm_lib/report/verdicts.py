@@ -35,7 +35,7 @@ def verdict(evidence: Mapping[tuple[str, str], Difference]) -> str:
     """From CLMSM's lead for each (rival, measure).
 
     A difference counts if its interval, widened for the number of comparisons (Bonferroni), excludes zero.
-    A claim is supported if each rival loses somewhere and none wins; contradicted if one wins and never loses.
+    Supported: each rival loses somewhere, and none wins. Contradicted: one wins and never loses.
     """
     clear = {key: gap.value for key, gap in evidence.items() if gap.p < (1 - LEVEL) / len(evidence)}
     beaten = {rival for (rival, _), lead in clear.items() if lead > 0}

@@ -19,7 +19,7 @@ class Crf(nn.Module):
         self.penalties = nn.Buffer(forbidden * _FORBIDDEN, persistent=False)
 
     def loss(self, scores: Tensor, tags: Tensor) -> Tensor:
-        """The negative log-likelihood of each entity's tags: [E] from `scores` [E, N, 6] and `tags` [E, N]."""
+        """Each entity's negative log-likelihood [E], from `scores` [E, N, 6] and `tags` [E, N]."""
         scores, table = scores.float(), self.transitions + self.penalties
         previous = nn.functional.pad(tags[:, :-1], (1, 0), value=len(TAGS))
         gold = (scores.gather(2, tags[..., None])[..., 0] + table[previous, tags]).sum(1)

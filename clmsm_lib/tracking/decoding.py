@@ -44,7 +44,7 @@ def stays_of(tags: Sequence[int]) -> list[Stay]:
 
 
 def viterbi(scores: np.ndarray, transitions: np.ndarray) -> list[int]:
-    """The best path through `scores` [N, K]. `transitions` is [K, K] or [N − 1, K, K], −inf where forbidden."""
+    """The best path through `scores` [N, K]. `transitions` is [K, K] or [N − 1, K, K]; −inf forbids."""
     transitions = np.broadcast_to(transitions, (len(scores) - 1, scores.shape[1], scores.shape[1]))
     best, pointers = scores[0], []
     for row, step in zip(scores[1:], transitions, strict=True):
@@ -58,7 +58,7 @@ def viterbi(scores: np.ndarray, transitions: np.ndarray) -> list[int]:
 
 
 def lifetime(absent: np.ndarray, present: np.ndarray) -> list[bool]:
-    """In which states an entity exists, given each state's two scores: one creation and one destruction at most."""
+    """Where an entity exists, from each state's two scores: one creation and one destruction at most."""
     never = -np.inf
     transitions = np.array([[0, 0, never], [never, 0, 0], [never, never, 0]])
     return [phase == 1 for phase in viterbi(np.stack([absent, present, absent], axis=1), transitions)]

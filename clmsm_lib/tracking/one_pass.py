@@ -1,4 +1,4 @@
-"""Our tracker. It reads a procedure once for all its entities, where TSLM reads it for each entity and state."""
+"""Our tracker. It reads a procedure once, where TSLM reads it for each entity and each state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

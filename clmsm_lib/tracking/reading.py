@@ -23,7 +23,7 @@ OFFSETS = 2 * REACH + 2
 
 @dataclass(frozen=True)
 class Reading:
-    """N steps of at most L words, E entities, and S spans that name P distinct places. Place 0 is "unknown"."""
+    """N steps of at most L words, E entities, and S spans that name P places. Place 0 is "unknown"."""
 
     names: list[list[int]]  # [E], each entity's tokens
     tokens: list[int]  # the steps' tokens, each step ended by a separator
@@ -76,7 +76,7 @@ class Reading:
         )
 
     def places_for(self, location: str) -> list[int]:
-        """The places that stand for a gold location: itself, or else its longest parts that are in the text."""
+        """The places that stand for a gold location: itself, or else its longest parts in the text."""
         if location == UNKNOWN:
             return [0]
         keys = keys_of(location)

@@ -24,7 +24,7 @@ _LONGEST_QUESTION = 64
 
 @dataclass(frozen=True)
 class Window:
-    """A question with part of its context. `answer` is (0, 0), the first token, if it is not wholly inside."""
+    """A question with part of its context. `answer` is (0, 0), the first token, unless it is all inside."""
 
     ids: np.ndarray
     context_start: int

@@ -12,7 +12,8 @@ from clmsm_lib.procedure import aliases
 
 _WORD = re.compile(r"\w+(?:[-']\w+)*|[^\w\s]")
 _FUNCTION_WORDS = frozenset(
-    ["a", "an", "and", "another", "are", "as", "at", "be", "by", "for", "from", "he", "her", "his", "in", "into", "is", "it", "its", "my", "of", "on", "onto", "or", "she", "than", "that", "the", "their", "then", "these", "they", "this", "those", "to", "was", "were", "which", "will", "with", "you", "your"]
+    """a an and another are as at be by for from he her his in into is it its my of on onto or she than that
+    the their then these they this those to was were which will with you your""".split()
 )
 
 

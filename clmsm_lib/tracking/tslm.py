@@ -31,7 +31,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Example:
-    """One entity's labelled states. `answers` is [states, 3]: the status, and the span's first and last token."""
+    """One entity's labelled states. `answers` is [states, 3]: the status, and the span's two ends."""
 
     questions: list[Question]
     answers: Tensor
@@ -140,7 +140,7 @@ class Tslm(nn.Module):
 
 
 def gold_span(text: Text, location: str, state: int) -> Span | None:
-    """The location's occurrence in the state's own step, else the nearest earlier one, else the nearest later."""
+    """The occurrence in the state's own step, else the nearest earlier one, else the nearest later."""
 
     def distance(span: Span) -> tuple[bool, int]:
         steps_ahead = text.words[span[0]].step + 1 - state

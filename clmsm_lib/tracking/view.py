@@ -20,7 +20,7 @@ class View:
     weights: np.ndarray  # [layers, heads, tokens, tokens]
 
     def choose(self, layer: int | None, head: int | None) -> tuple[int, int]:
-        """Both count from 0. The defaults are the paper's, moved to the same share of this encoder's depth."""
+        """Both count from 0. The defaults are the paper's, at the same share of this encoder's depth."""
         layers, heads = self.weights.shape[:2]
         layer = _PAPER_LAYER * layers // _PAPER_DEPTH if layer is None else layer
         head = min(_PAPER_HEAD, heads - 1) if head is None else head

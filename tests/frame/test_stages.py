@@ -81,14 +81,15 @@ def test_a_command_replaces_only_its_own_kind_of_folder(tmp_path):
         read_versioned(tmp_path / "out" / MANIFEST, "corpus", 0)
 
 
-A_FEW_UPDATES = [
-    "data=sample", "encoder=tiny", "propara.extra_encoders=['tiny']", "alignment.encoder=tiny", "llm.model=tiny",
-    "triplets.name_encoder=tiny", "triplets.held_out_share=0.25", "corpus.sample_recipes=120", "speed.compile=false",
-    "pretraining.head_updates=1", "pretraining.mlm_updates=1", "pretraining.updates=2", "pretraining.held_out_triplets=4",
-    "squad.questions=8", "squad.dev_questions=2", "squad.epochs=1", "propara.tslm.epochs=1", "propara.tslm.max_labels=20",
-    "cooking.tslm.epochs=1", "cooking.tslm.max_labels=4", "cooking.folds=2", "alignment.paper_epochs=1",
-    "llm.paragraphs=1", "llm.tokens_per_entity=2", "analogy.folds=2", "ablations.variants=['cascade']",
-]  # fmt: skip
+A_FEW_UPDATES = """
+    data=sample encoder=tiny propara.extra_encoders=['tiny'] alignment.encoder=tiny llm.model=tiny
+    triplets.name_encoder=tiny triplets.held_out_share=0.25 corpus.sample_recipes=120 speed.compile=false
+    pretraining.head_updates=1 pretraining.mlm_updates=1 pretraining.updates=2
+    pretraining.held_out_triplets=4 squad.questions=8 squad.dev_questions=2 squad.epochs=1
+    propara.tslm.epochs=1 propara.tslm.max_labels=20 cooking.tslm.epochs=1 cooking.tslm.max_labels=4
+    cooking.folds=2 alignment.paper_epochs=1 llm.paragraphs=1 llm.tokens_per_entity=2 analogy.folds=2
+    ablations.variants=['cascade']
+""".split()
 
 
 def test_every_kind_of_paper_stage_builds_on_a_tiny_encoder():

@@ -31,7 +31,7 @@ def kind(run: Run) -> TrackerKind:
 
 
 def attention(run: Run) -> Stage:
-    """The paper shows its largest encoder, so the last of the profile's further encoders is used if it can be."""
+    """The paper shows its largest encoder, so this uses the profile's last further encoder if it can."""
     settings = run.settings.propara
     base = next(reversed(settings.extra_encoders), None) if kind(run) == settings.trackers[0] else None
     tracker = tracking.tracker(tracking.setup(run, kind(run), base=base), run.settings.seeds[0])

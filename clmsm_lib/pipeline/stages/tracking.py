@@ -53,8 +53,9 @@ class Setup:
     @property
     def budget(self) -> str:
         before = pretraining.budget(self.run, self.variant, self.base)
+        epochs = self.settings.epochs
         between = [] if self._frozen else [squad.budget(self.run, self._pretrained)]
-        return ", ".join([before, *between, f"tracker {self.settings.epochs} epochs"])
+        return ", ".join([before, *between, f"tracker {epochs} epoch{'s' * (epochs > 1)}"])
 
     def seeds(self, task: TrackingTask) -> Sequence[int]:
         """A tracker that is not the task's first is trained once."""
