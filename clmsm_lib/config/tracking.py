@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from clmsm_lib.config.section import Section
 from clmsm_lib.config.training import Optimiser, Variant
@@ -36,11 +36,20 @@ class TrackerSettings(Section):
     """Train on the first procedures that hold this many labelled cells; 0 for all."""
 
 
+class TslmSettings(TrackerSettings):
+    epochs: PositiveInt = 2
+    optimiser: Optimiser = Optimiser(learning_rate=1e-4, head_learning_rate=1e-3, warmup=0.02)
+    mixed_questions: NonNegativeInt = 8
+    """Questions in an update, from different procedures; 0 for one entity's states, as the authors train."""
+    time_scale: PositiveFloat = 0.06
+    """The standard deviation from which the time embedding starts."""
+
+
 class TrackingTask(Section):
     trackers: tuple[TrackerKind, ...] = Field(("one-pass",), min_length=1)
     """Each is trained from the CLMSM encoder. The first also serves every comparison of encoders."""
     one_pass: TrackerSettings = TrackerSettings()
-    tslm: TrackerSettings = TrackerSettings(epochs=2)
+    tslm: TslmSettings = TslmSettings()
 
     def of(self, kind: TrackerKind) -> TrackerSettings:
         return self.tslm if kind == "tslm" else self.one_pass
@@ -60,9 +69,9 @@ class CookingSettings(TrackingTask):
 class AblationSettings(Section):
     variants: tuple[Variant, ...] = get_args(Variant)
     """Compared with the untouched encoder, RECIPES and CLMSM, which are always there."""
-    updates: NonNegativeInt = 16
+    updates: NonNegativeInt = 10
     """Pre-training updates of each variant; 0 for `pretraining.updates`."""
-    held_out_triplets: NonNegativeInt = 60
+    held_out_triplets: NonNegativeInt = 40
     """0 for `pretraining.held_out_triplets`."""
     frozen_epochs: NonNegativeInt = 2
     """Epochs of a one-pass head over frozen features, with no SQuAD stage; 0 to fine-tune as usual."""

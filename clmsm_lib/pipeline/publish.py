@@ -1,4 +1,4 @@
-"""Making a run the reference: its notebooks, figures, results and predictions."""
+"""Making a run the reference: its notebooks, figures, results and predictions, and the docs' tables."""
 
 import json
 import shutil
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clmsm_lib.pipeline.run import RESULTS
+from clmsm_lib.report import manual
 from clmsm_lib.report.results import merge_results, read_results
 from clmsm_lib.storage import write_text
 
@@ -31,6 +32,10 @@ def publish(executed: Sequence[Path], outputs: Path, notebooks: Path) -> None:
         (reference / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(outputs / path, reference / path)
     merge_results(reference / RESULTS, results)
+    for page in filter(Path.exists, (reference.parents[1] / name for name in manual.PAGES)):
+        write_text(
+            page, manual.with_tables(page.read_text(encoding="utf-8"), read_results(reference / RESULTS))
+        )
     for notebook in executed:
         write_text(notebooks / notebook.name, without_run_details(notebook))
 

@@ -10,13 +10,13 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers import AutoModelForQuestionAnswering
 
-from clmsm_lib.config.tracking import TrackerKind, TrackerSettings
+from clmsm_lib.config.tracking import TrackerKind, TrackerSettings, TslmSettings
 from clmsm_lib.config.training import Speed
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import UNLABELLED, Grid, Tracker
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 from clmsm_lib.tracking.one_pass import OnePass
-from clmsm_lib.tracking.tslm import Tslm
+from clmsm_lib.tracking.tslm import Tslm, mixed
 from clmsm_lib.training.dropout import set_dropout
 from clmsm_lib.training.encoders import best_device, load_model, load_tokenizer, save_encoder
 from clmsm_lib.training.loop import History, Task, Update, train
@@ -51,16 +51,19 @@ def finetune(
     validate: Callable[[Tracker], float] | None = None,
     memory: dict[tuple[int, ...], Tensor] | None = None,
 ) -> History:
-    """Train in place: a procedure an update for the one-pass tracker, an entity for TSLM.
+    """Train in place: a procedure an update for the one-pass tracker, an entity or a mix for TSLM.
 
     Runs over the same frozen encoder can share its vectors through `memory`.
     """
     if settings.max_labels:
         labels = (sum(cell != UNLABELLED for track in grid.tracks for cell in track.states) for grid in grids)
         grids = grids[: 1 + sum(total < settings.max_labels for total in accumulate(labels))]
-    examples = [example for grid in grids if grid.tracks for example in model.examples(grid)]
+    examples: Sequence[Any] = [example for grid in grids if grid.tracks for example in model.examples(grid)]
     if not examples:
         raise InputError("No training procedure has a label to learn from. Check the labelled data.")
+    if isinstance(model, Tslm) and isinstance(settings, TslmSettings):
+        model.start_time_embedding(settings.time_scale)
+        examples = mixed(examples, settings.mixed_questions, seed) if settings.mixed_questions else examples
     if settings.trained != "all":
         frozen = model.encoder if settings.trained == "head" else model.encoder.get_input_embeddings()
         frozen.requires_grad_(False)

@@ -18,6 +18,7 @@ QUESTION, PAST, CURRENT, FUTURE = range(4)
 _STATUS = {ABSENT: 0, UNKNOWN: 1}
 _KNOWN, _IGNORED = 2, -100
 _LONGEST_ANSWER = 8  # words
+_LENGTH_JITTER = 6  # tokens
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Example:
-    """One entity's labelled states. `answers` is [states, 3]: the status, and the span's two ends."""
+    """One update's questions. `answers` is [questions, 3]: the status, and the span's two ends."""
 
     questions: list[Question]
     answers: Tensor
@@ -49,8 +50,12 @@ class Tslm(nn.Module):
         self.encoder, self.tokenizer, self.sparse = encoder, tokenizer, sparse
         hidden = encoder.config.hidden_size
         self.time = nn.Embedding(4, encoder.get_input_embeddings().embedding_dim)
-        nn.init.normal_(self.time.weight, std=0.02)
         self.status, self.span = nn.Linear(hidden, 3), nn.Linear(hidden, 2)
+
+    @torch.no_grad()
+    def start_time_embedding(self, scale: float) -> None:
+        """The question starts unmarked, as the SQuAD stage left it."""
+        self.time.weight.normal_(std=scale)[QUESTION] = 0
 
     def ask(self, text: Text, entity: str, state: int) -> Question:
         """When the steps do not all fit, those furthest from the state's own are left out."""
@@ -137,6 +142,16 @@ class Tslm(nn.Module):
                 ]
             tracks.append(Track(name, tuple(states)))
         return Grid(procedure, tuple(tracks))
+
+
+def mixed(examples: Sequence[Example], size: int, seed: int) -> list[Example]:
+    """Deal the questions into groups of about one length, so that an update sees several procedures."""
+    questions = [question for example in examples for question in example.questions]
+    answers = torch.cat([example.answers for example in examples])
+    jitter = np.random.default_rng(seed).uniform(0, _LENGTH_JITTER, len(questions))
+    order = np.argsort([len(question.ids) for question in questions] + jitter).tolist()
+    groups = (order[start : start + size] for start in range(0, len(order), size))
+    return [Example([questions[index] for index in group], answers[group]) for group in groups]
 
 
 def gold_span(text: Text, location: str, state: int) -> Span | None:

@@ -1,7 +1,7 @@
 import pytest
 
 from clmsm_lib import Grid, InputError, Procedure, Track
-from clmsm_lib.config.tracking import TrackerSettings
+from clmsm_lib.config.tracking import TrackerSettings, TslmSettings
 from clmsm_lib.config.training import Optimiser, Speed
 from clmsm_lib.tracking import tslm
 from clmsm_lib.tracking.finetune import finetune, load_tracker, new_tracker, save_tracker
@@ -22,16 +22,15 @@ KINDS = ["one-pass", "tslm"]
 def trained(kind, encoder, grid, folder, epochs=60, **settings):
     model = new_tracker(kind, encoder, sparse=grid is SPARSE)
     optimiser = Optimiser(learning_rate=5e-3, head_learning_rate=2e-2 if kind == "tslm" else 2e-3)
-    finetune(
-        model, [grid], TrackerSettings(epochs=epochs, optimiser=optimiser, **settings), Speed(), 0, folder
-    )
+    section = TslmSettings if kind == "tslm" else TrackerSettings
+    finetune(model, [grid], section(epochs=epochs, optimiser=optimiser, **settings), Speed(), 0, folder)
     return model
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_tracker_learns_a_grid_and_keeps_it_when_saved(kind, tiny_encoder, tmp_path):
     save_tracker(
-        trained(kind, tiny_encoder, GOLD, tmp_path, epochs=150 if kind == "tslm" else 60), tmp_path, {}
+        trained(kind, tiny_encoder, GOLD, tmp_path, epochs=200 if kind == "tslm" else 60), tmp_path, {}
     )
     assert load_tracker(tmp_path).track(STORY, GOLD.entities) == GOLD
 
@@ -86,3 +85,18 @@ def test_tslm_marks_time_and_picks_the_nearest_earlier_span(tiny_encoder):
     assert stamps[2][::2] == [tslm.PAST, tslm.CURRENT, tslm.FUTURE, tslm.FUTURE]
     assert [tslm.gold_span(text, "pan", state)[0] for state in range(5)] == [0, 0, 0, 2, 2]
     assert (tslm.gold_span(text, "bowl", 1), tslm.gold_span(text, "oven", 1)) == ((3, 3), None)
+
+
+def test_mixing_keeps_each_question_with_its_answer(tiny_encoder):
+    examples = new_tracker("tslm", tiny_encoder, sparse=False).examples(GOLD)
+    groups = tslm.mixed(examples, 3, seed=0)
+    before, after = (
+        sorted(
+            (q.ids, q.times, a)
+            for each in own
+            for q, a in zip(each.questions, each.answers.tolist(), strict=True)
+        )
+        for own in (examples, groups)
+    )
+    assert after == before
+    assert [len(group.questions) for group in groups] == [3, 3, 2]

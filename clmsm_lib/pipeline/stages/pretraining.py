@@ -88,7 +88,9 @@ def budget(run: Run, variant: str, base: str | None = None) -> str:
         return "no pre-training"
     summary, name = training(run, variant, base).read(), "MLM" if variant == "recipes" else variant
     own = f"{name} {summary['updates']:,} updates ({summary['tokens']:,} tokens)"
-    return own if variant == "recipes" else f"{budget(run, 'recipes', base)}, {own}"
+    if variant == "recipes":
+        return own + " on the built-in sample" * corpus.sources(run)[0].is_sample
+    return f"{budget(run, 'recipes', base)}, {own}"
 
 
 def held_out_result(run: Run, variant: str, system: str | None = None) -> Result:

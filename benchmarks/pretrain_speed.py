@@ -1,0 +1,147 @@
+"""Whole pre-training updates, timed several ways on the same recipes.
+
+    python benchmarks/pretrain_speed.py --encoder FacebookAI/roberta-base --recipes 12 --format json
+
+authors       three passes padded to 512 tokens, a new linear head, logits at every position, fp32
+authors_bf16  the same under bf16, on a GPU only
+dynamic       `authors`, padded only to each pass's longest recipe
+ours          the product's training step, with its defaults
+ours_exact    the same with the paper's mathematics: attention dropout and the new linear head
+
+Weights are random and recipes are generated. Each way runs in a process of its own.
+"""
+
+import resource
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import torch
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout is enough
+
+from benchmarks import workload
+from clmsm_lib.config.training import PretrainingSettings, Speed
+from clmsm_lib.pipeline.cache import circumstances
+from clmsm_lib.pretraining.batches import update_of
+from clmsm_lib.pretraining.masking import Masked
+from clmsm_lib.pretraining.model import Pretrainer
+from clmsm_lib.pretraining.variants import JOINT
+from clmsm_lib.training.dropout import set_dropout
+from clmsm_lib.training.encoders import best_device
+from clmsm_lib.training.loop import Stepper
+
+Step = Callable[[Sequence[Masked]], object]
+ON_GPU = torch.cuda.is_available()
+
+
+def plain_step(language_model: Any, way: str) -> Step:
+    config, device = language_model.config, best_device()
+    encoder = language_model.base_model.to(device).train()
+    head = torch.nn.Linear(config.hidden_size, config.vocab_size, device=device)
+    weights = [*encoder.parameters(), *head.parameters()]
+    optimiser = torch.optim.AdamW(weights, lr=5e-5)
+
+    def step(recipes: Sequence[Masked]) -> None:
+        with torch.autocast(device.type, torch.bfloat16, enabled=way == "authors_bf16"):
+            loss = workload.plain_loss(encoder, head, recipes, None if way == "dynamic" else workload.WINDOW)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        optimiser.step()
+        optimiser.zero_grad()
+
+    return step
+
+
+def our_step(language_model: Any, way: str, speed: Speed) -> Step:
+    model, settings, exact = Pretrainer(language_model), PretrainingSettings(), way == "ours_exact"
+    if exact:
+        model.untie()
+    set_dropout(model, exact or settings.attention_dropout)
+    if speed.compile:
+        model.compile_layers()
+    stepper = Stepper(model, settings.optimiser, speed)
+    return lambda recipes: stepper.step(
+        update_of(recipes, JOINT, settings.alpha, speed.micro_batch_tokens).passes
+    )
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    if ON_GPU:
+        torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def matrix_product_rate() -> float:
+    """FLOP/s of a large product, in the precision that `ours` trains in."""
+    size, kind = (8192, torch.bfloat16) if ON_GPU else (2048, torch.float32)
+    matrix = torch.randn(size, size, dtype=kind, device=best_device())
+    return 2 * size**3 / min(seconds(lambda: matrix @ matrix) for _ in range(6))
+
+
+def measure(way: str, encoder: str, recipes: int, updates: int, speed: Speed) -> dict[str, float]:
+    language_model = workload.random_language_model(encoder)
+    config = language_model.config
+    step = our_step(language_model, way, speed) if way.startswith("ours") else plain_step(language_model, way)
+    batches = [workload.masked_recipes(recipes, config.vocab_size, seed) for seed in range(updates)]
+    for batch in batches[:3] if ON_GPU else [batches[0][:3]]:  # makes the optimiser's state, and compiles
+        seconds(lambda: step(batch))  # noqa: B023
+    elapsed = seconds(lambda: [step(batch) for batch in batches])
+
+    timed = [recipe for batch in batches for recipe in batch]
+    tokens, masked = sum(len(each.ids) for each in timed), sum(len(each.targets) for each in timed)
+    layer_weights = sum(weight.numel() for weight in language_model.base_model.encoder.parameters())
+    attention = 2 * config.num_hidden_layers * config.hidden_size * sum(len(each.ids) ** 2 for each in timed)
+    useful = 6 * (layer_weights * tokens + config.hidden_size * config.vocab_size * masked + attention)
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = torch.cuda.max_memory_allocated() if ON_GPU else resident
+    return {
+        "tokens": tokens,
+        "masked": masked,
+        "rate": tokens / elapsed,
+        "flops": useful / elapsed,
+        "peak": peak,
+    }
+
+
+def main() -> None:
+    parser = workload.arguments(__doc__, "FacebookAI/roberta-base")
+    parser.add_argument(
+        "--recipes", type=int, default=96 if ON_GPU else 12, help="in an update; a multiple of 3"
+    )
+    parser.add_argument("--updates", type=int, default=20 if ON_GPU else 1)
+    parser.add_argument("--micro-batch-tokens", type=int, default=Speed().micro_batch_tokens)
+    options = parser.parse_args()
+    if options.recipes < 3 or options.recipes % 3:
+        parser.error("--recipes must be a positive multiple of 3")
+    speed = Speed(compile=ON_GPU, micro_batch_tokens=options.micro_batch_tokens)
+    found = {}
+    for way in ("authors", *["authors_bf16"] * ON_GPU, "dynamic", "ours", "ours_exact"):
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            found[way] = process.submit(
+                measure, way, options.encoder, options.recipes, options.updates, speed
+            ).result()
+    product, ours = matrix_product_rate(), found["ours"]
+    result = {
+        "encoder": options.encoder,
+        "tokens_a_recipe": round(ours["tokens"] / options.recipes / options.updates),
+        "masked_share": round(ours["masked"] / ours["tokens"], 2),
+        "real_tokens_per_s": {way: round(each["rate"], 1) for way, each in found.items()},
+        "peak_memory_gb": {way: round(each["peak"] / 1e9, 1) for way, each in found.items()},
+        "matrix_product_gflops": round(product / 1e9),
+        "share_of_matrix_product_rate": {
+            way: round(each["flops"] / product, 2) for way, each in found.items()
+        },
+        "hardware": circumstances()["hardware"],
+    }
+    workload.show(result, options.format)
+
+
+if __name__ == "__main__":
+    main()
