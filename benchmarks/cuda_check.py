@@ -109,7 +109,8 @@ def task_checks(folder: Path) -> dict[str, Callable[[], str]]:
         history = finetune(
             model, grids, TrackerSettings(epochs=6, optimiser=optimiser), Speed(), 0, folder, name=kind
         )
-        return f"{falls(history)}; tracks {len(model.track(grids[0].procedure, grids[0].entities).tracks)} entities"
+        predicted = model.track(grids[0].procedure, grids[0].entities)
+        return f"{falls(history)}; tracks {len(predicted.tracks)} entities"
 
     def aligner() -> str:
         pairs = sample_pairs()[:6]

@@ -59,7 +59,7 @@ def random_language_model(name: str) -> Any:
 
 
 def masked_recipes(count: int, vocabulary_size: int, seed: int) -> list[Masked]:
-    """Random tokens in the shape of real recipes: about 320 tokens in 5 to 8 steps, a quarter of them masked."""
+    """Random tokens shaped like real recipes: about 320 in 5 to 8 steps, a quarter of them masked."""
     rng, vocabulary = np.random.default_rng(seed), Vocabulary(2, 3, 4, vocabulary_size)
     recipes = []
     for _ in range(count):

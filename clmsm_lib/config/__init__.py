@@ -25,11 +25,11 @@ TINY = "tiny"
 
 
 class Settings(Section):
-    name: str = Field("quick", pattern=r"^\w[\w. -]*$")
+    name: str = Field(default="quick", pattern=r"^\w[\w. -]*$")
     """Names the folder under `outputs/`."""
     data: Literal["public", "public-or-sample", "sample"] = "public-or-sample"
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    seeds: tuple[NonNegativeInt, ...] = Field((0,), min_length=1)
+    seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)
     """One fine-tuning run for each."""
     speed: Speed = Speed()
     corpus: CorpusSettings = CorpusSettings()

@@ -53,7 +53,7 @@ LIFTED: dict[str, dict[str, float]] = {
 
 
 class AnalogySettings(Section):
-    folds: int = Field(5, ge=2)
+    folds: int = Field(default=5, ge=2)
     matching: MatchingWeights = MatchingWeights()
     ranking: Ranking = Ranking()
     common_sense: CommonSense = CommonSense()

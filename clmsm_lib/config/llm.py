@@ -15,7 +15,7 @@ class LlmSettings(Section):
     """A transformers model, or the name that `endpoint` knows. `tiny` is a random model for tests."""
     endpoint: str = ""
     """The base address of an OpenAI-compatible service; empty to run `model` here."""
-    shots: tuple[PositiveInt, ...] = Field((1, 3), min_length=1)
+    shots: tuple[PositiveInt, ...] = Field(default=(1, 3), min_length=1)
     paragraphs: NonNegativeInt = 3
     """How many test paragraphs to ask about; 0 for all."""
     tokens_per_entity: PositiveInt = 40

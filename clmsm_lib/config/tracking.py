@@ -16,7 +16,7 @@ class SquadSettings(Section):
     dev_questions: NonNegativeInt = 200
     epochs: PositiveInt = 1
     windows_per_update: PositiveInt = 4
-    max_tokens: int = Field(384, ge=32)
+    max_tokens: int = Field(default=384, ge=32)
     overlap: NonNegativeInt = 128
     """The tokens that neighbouring windows share."""
     max_answer_tokens: PositiveInt = 30
@@ -46,7 +46,7 @@ class TslmSettings(TrackerSettings):
 
 
 class TrackingTask(Section):
-    trackers: tuple[TrackerKind, ...] = Field(("one-pass",), min_length=1)
+    trackers: tuple[TrackerKind, ...] = Field(default=("one-pass",), min_length=1)
     """Each is trained from the CLMSM encoder. The first also serves every comparison of encoders."""
     one_pass: TrackerSettings = TrackerSettings()
     tslm: TslmSettings = TslmSettings()
@@ -62,7 +62,7 @@ class ProParaSettings(TrackingTask):
 
 class CookingSettings(TrackingTask):
     one_pass: TrackerSettings = TrackerSettings(epochs=4, trained="head")
-    folds: int = Field(5, ge=2)
+    folds: int = Field(default=5, ge=2)
     """For R2VQ or the sample, which have no splits of their own."""
 
 

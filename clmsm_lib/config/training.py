@@ -30,7 +30,7 @@ class Optimiser(Section):
     head_learning_rate: NonNegativeFloat = 0
     """For the layers that start from random weights; 0 for `learning_rate`."""
     weight_decay: NonNegativeFloat = 0.01
-    warmup: float = Field(0.0, ge=0, lt=1)
+    warmup: float = Field(default=0.0, ge=0, lt=1)
     """The share of updates over which the rate rises."""
     halve_every_epochs: NonNegativeInt = 0
     """0 decays the rate linearly to zero instead."""
@@ -42,9 +42,9 @@ class PretrainingSettings(Section):
     mlm_head: Literal["own", "untied"] = "own"
     """`untied` predicts through a new linear layer, as the authors' script does."""
     attention_dropout: bool = False
-    max_tokens: int = Field(512, ge=16)
+    max_tokens: int = Field(default=512, ge=16)
     """Longer recipes are cut at a step boundary."""
-    shortest_share: float = Field(0.4, gt=0, le=1)
+    shortest_share: float = Field(default=0.4, gt=0, le=1)
     """Train on this share of the triplets, the shortest ones."""
     triplets_per_update: PositiveInt = 4
     head_updates: NonNegativeInt = 40

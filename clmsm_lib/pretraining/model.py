@@ -83,7 +83,8 @@ class Pretrainer(nn.Module):
             if layer is layers[-1]:  # no loss reads the other tokens' last layer
                 asking, layout = hidden[packed.needed], Layout(packed.needed_lengths, hidden.device)
             rate = attention.dropout.p if self.training else 0.0
-            context = attend(*project(attention, asking, hidden), layout, everything, rate)
+            query, key, value = project(attention, asking, hidden)
+            context = attend(query, key, value, layout, everything, rate)
             hidden = feed_forward(layer, context.flatten(1), asking)
         return hidden[packed.firsts], (self.untied or self.head)(hidden[packed.masked])
 

@@ -68,9 +68,7 @@ def pretrain(job: Job) -> None:
 
     if PartialState(cpu=not torch.cuda.is_available()).is_main_process:
         model.save(tokenizer, job.out)
-        rows = np.concatenate([feed.rows(update).flatten() for update in range(len(history))] or [[]]).astype(
-            int
-        )
+        rows = np.array([row for update in range(len(history)) for row in feed.rows(update).flat], int)
         summary = {
             "variant": job.variant,
             "updates": len(history),

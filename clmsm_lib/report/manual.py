@@ -71,7 +71,7 @@ def _ablations(results: Sequence[Result]) -> str:
 def _headline(results: Sequence[Result]) -> str:
     ours = {(each.task, each.system): each for each in results if each.split != "dev"}
     paper, aqa = records.PROPARA["CLMSM, RoBERTa-large"], records.PROPARA["AQA"]
-    lines = (
+    lines: tuple[tuple[str, str, str, str, dict[str, float], dict[str, dict[str, float]]], ...] = (
         ("ProPara document F1", "propara", "one-pass", "f1", {}, records.PROPARA),
         ("ProPara sentence mean", "propara", "one-pass", "macro", paper, records.PROPARA),
         ("ProPara document F1, by analogy", "propara", "aqa", "f1", aqa, {}),

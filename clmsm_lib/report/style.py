@@ -2,6 +2,7 @@
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
     "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#7F7F7F",
@@ -13,7 +14,7 @@ def new_figure(title: str, width: float = 8, height: float = 3.5) -> Figure:
     """An empty figure. Its text is never read as mathematics, so `$` in a recipe stays a dollar sign."""
     mpl.rcParams.update(
         {
-            "axes.prop_cycle": mpl.cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY]),
+            "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY]),
             "axes.spines.right": False,
             "axes.spines.top": False,
             "axes.titlesize": 10,

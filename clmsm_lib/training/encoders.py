@@ -36,8 +36,11 @@ def locate_model(name: str) -> Path:
         try:
             if not local:
                 note(f"Downloading {name}")
-            patterns = {"allow_patterns": _MODEL_FILES, "ignore_patterns": _OTHER_RUNTIMES}
-            folder = Path(snapshot_download(name, local_files_only=local, **patterns))
+            folder = Path(
+                snapshot_download(
+                    name, local_files_only=local, allow_patterns=_MODEL_FILES, ignore_patterns=_OTHER_RUNTIMES
+                )
+            )
         except Exception:  # the hub's errors come from several HTTP libraries, and share no base class
             continue
         if _is_model(folder):
