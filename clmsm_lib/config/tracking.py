@@ -25,7 +25,7 @@ class SquadSettings(Section):
 
 
 class TrackerSettings(Section):
-    epochs: PositiveInt = 5
+    epochs: PositiveInt = 4
     optimiser: Optimiser = Optimiser(learning_rate=1e-4, head_learning_rate=1e-3, warmup=0.1)
     trained: Literal["all", "layers", "head"] = "layers"
     """`layers` leaves the word embeddings as they are, and `head` the whole encoder."""
@@ -73,5 +73,5 @@ class AblationSettings(Section):
     """Pre-training updates of each variant; 0 for `pretraining.updates`."""
     held_out_triplets: NonNegativeInt = 40
     """0 for `pretraining.held_out_triplets`."""
-    frozen_epochs: NonNegativeInt = 2
+    frozen_epochs: NonNegativeInt = 1
     """Epochs of a one-pass head over frozen features, with no SQuAD stage; 0 to fine-tune as usual."""
