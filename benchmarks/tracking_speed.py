@@ -29,8 +29,7 @@ def measure(run: Run, kind: TrackerKind, encoder: Path, grids: list[Grid]) -> di
         started = time.perf_counter()
         history = finetune(model, grids, settings, run.settings.speed, 0, Path(folder))
         trained = time.perf_counter()
-    for gold in grids:
-        model.track(gold.procedure, gold.entities)
+    model.track_all([gold.query for gold in grids])
     return {
         "tokens": sum(row["tokens"] for row in history),
         "training_s": round(trained - started, 2),

@@ -77,7 +77,13 @@ class Grid:
     def entities(self) -> tuple[str, ...]:
         return tuple(track.name for track in self.tracks)
 
+    @property
+    def query(self) -> "Query":
+        """All that a tracker may see of a gold grid."""
+        return self.procedure, self.entities
 
+
+Query = tuple[Procedure, Sequence[str]]
 Tracker = Callable[[Procedure, Sequence[str]], Grid]
 """Turns a procedure and its entities' names into a grid."""
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from clmsm_lib.data import catalog
+from clmsm_lib.data.data_sets import CATALOG
 from clmsm_lib.pipeline.run import Run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -31,11 +31,7 @@ def public():
     def folder(name):
         root = os.environ.get("CLMSM_DATA")
         path = Path(root, name) if root else None
-        if (
-            path
-            and path.is_dir()
-            and not (name in catalog.CATALOG and catalog.CATALOG[name].missing_from(path))
-        ):
+        if path and path.is_dir() and not (name in CATALOG and CATALOG[name].missing_from(path)):
             return path
         if os.environ.get("CLMSM_REQUIRE_DATA"):
             pytest.fail(f"CLMSM_REQUIRE_DATA is set, but CLMSM_DATA has no {name}")

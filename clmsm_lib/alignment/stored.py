@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
-from torch import nn
+from safetensors.torch import save_file
 
 from clmsm_lib.alignment.features import FrozenEncoder
 from clmsm_lib.alignment.finder import ActionFinder
@@ -13,6 +11,7 @@ from clmsm_lib.alignment.pairwise import PairwiseModel
 from clmsm_lib.errors import InputError
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 from clmsm_lib.training.encoders import locate_model
+from clmsm_lib.training.weights import load_weights
 
 FORMAT, FINDER_FORMAT, VERSION = "aligner", "action finder", 1
 ACTIONS, _ENCODER, _HEAD = "actions", "encoder", "head.safetensors"
@@ -37,13 +36,6 @@ def load_matcher(folder: Path) -> Matcher:
     read_versioned(folder / ACTIONS / MANIFEST, FINDER_FORMAT, VERSION)
     encoder = FrozenEncoder(locate_model(str(base or folder / _ENCODER)), by_sentence=True)
     matcher = Matcher(encoder, ActionFinder(encoder.width), PairwiseModel(encoder.width))
-    _fill(matcher.finder, folder / ACTIONS / _HEAD)
-    _fill(matcher.aligner, folder / _HEAD)
+    load_weights(matcher.finder, folder / ACTIONS / _HEAD, FORMAT)
+    load_weights(matcher.aligner, folder / _HEAD, FORMAT)
     return matcher
-
-
-def _fill(head: nn.Module, path: Path) -> None:
-    try:
-        head.eval().load_state_dict(load_file(path))
-    except (OSError, RuntimeError, SafetensorError):
-        raise InputError(f"{path} is missing or damaged. Copy or train the aligner again.") from None

@@ -1,13 +1,12 @@
 """`align`: which actions of two versions of a procedure do the same work, and what each version lacks."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from clmsm_lib import shipped
 from clmsm_lib.alignment.words import Place, split_steps
-from clmsm_lib.api import align_views
+from clmsm_lib.api import align_views, models
 from clmsm_lib.api.render import page, tsv
 from clmsm_lib.data.ara import MAX_ACTIONS, ActionGraph
 from clmsm_lib.data.procedures import Entry, Given, entry_of
@@ -91,7 +90,9 @@ def align(a: Given, b: Given, model: str | Path | None = None) -> Alignment:
     folder = shipped.folder("aligner") if model is None else Path(model).expanduser().resolve()
     if not (folder / MANIFEST).is_file():
         raise InputError(f"There is no aligner in {folder}. Name a folder that `clmsm finetune ara` made.")
-    matcher = _loaded(folder, (folder / MANIFEST).stat().st_mtime_ns)
+    from clmsm_lib.alignment.stored import load_matcher  # and torch, only once the input is known to be good
+
+    matcher = models.once(load_matcher, folder)
     (source, ours), (target, theirs) = (_read(matcher, *text) for text in texts)
     confidences, choices = (each.tolist() for each in matcher.chances(source, target).max(1))
     matches = tuple(
@@ -100,13 +101,6 @@ def align(a: Given, b: Given, model: str | Path | None = None) -> Alignment:
     )
     unchosen = tuple(mention for number, mention in enumerate(theirs, start=1) if number not in choices)
     return Alignment(first.procedure, second.procedure, matches, unchosen)
-
-
-@lru_cache(maxsize=2)
-def _loaded(folder: Path, written: int) -> "Matcher":
-    from clmsm_lib.alignment.stored import load_matcher
-
-    return load_matcher(folder)
 
 
 def _split(entry: Entry) -> tuple[ActionGraph, list[Place]]:

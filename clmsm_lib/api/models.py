@@ -1,6 +1,6 @@
-"""Finding the tracker that a user names, and loading it once."""
+"""Finding the tracker that a user names, and loading any model once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -40,8 +40,18 @@ def locate(model: str | Path) -> Path:
 
 
 def load(folder: Path) -> Any:
-    """A `Model`. It is read again only when its folder has been written again."""
-    return _loaded(folder, (folder / MANIFEST).stat().st_mtime_ns)
+    """A `Model`."""
+    return once(_read_tracker, folder)
+
+
+def once(read: Callable[[Path], Any], folder: Path) -> Any:
+    """A model is read again only when its folder has been written again."""
+    return _remembered(read, folder, (folder / MANIFEST).stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=4)
+def _remembered(read: Callable[[Path], Any], folder: Path, written: int) -> Any:
+    return read(folder)
 
 
 def _kind(folder: Path) -> object:
@@ -49,8 +59,7 @@ def _kind(folder: Path) -> object:
     return manifest.get("format") if isinstance(manifest, dict) else None
 
 
-@lru_cache(maxsize=4)
-def _loaded(folder: Path, written: int) -> Model:
+def _read_tracker(folder: Path) -> Model:
     if _kind(folder) == _SYMBOLIC:
         from clmsm_lib.analogy.stored import load_case_base
 

@@ -57,8 +57,9 @@ def settings(profile: Profile = "quick", overrides: Overrides = None) -> None:
 def status(data_dir: DataFolder = None) -> None:
     """Say what is at hand, and how to get the rest."""
     from clmsm_lib.data import catalog, english
+    from clmsm_lib.data.data_sets import CATALOG
 
-    for name, data_set in catalog.CATALOG.items():
+    for name, data_set in CATALOG.items():
         missing = f"missing. {data_set.origin or f'Run `clmsm data fetch {name}`'}"
         print(f"{name:14} {catalog.find(name) or missing} (terms: {data_set.terms})")
     model = "installed" if english.is_installed() else f"missing. Run `clmsm data fetch {_SPACY}`"
@@ -71,8 +72,9 @@ def fetch(
 ) -> None:
     """Download what is missing into the cache."""
     from clmsm_lib.data import catalog, english
+    from clmsm_lib.data.data_sets import CATALOG
 
-    for name in names or [_SPACY, *(name for name, each in catalog.CATALOG.items() if each.downloads)]:
+    for name in names or [_SPACY, *(name for name, each in CATALOG.items() if each.downloads)]:
         if name == _SPACY:
             english.install()
         else:

@@ -36,6 +36,10 @@ class TrackerSettings(Section):
     """Train on the first procedures that hold this many labelled cells; 0 for all."""
 
 
+class OnePassSettings(TrackerSettings):
+    procedures_per_update: PositiveInt = 1
+
+
 class TslmSettings(TrackerSettings):
     epochs: PositiveInt = 2
     optimiser: Optimiser = Optimiser(learning_rate=1e-4, head_learning_rate=1e-3, warmup=0.02)
@@ -63,16 +67,21 @@ class Adapters(Section):
     """The lowest layers get no adapters, which saves their backward pass."""
 
 
-class Member(Section):
-    """A one-pass tracker with adapters."""
+class Course(Section):
+    """Training on ProPara, with its workers' answers, and on model-labelled procedures."""
 
-    adapters: Adapters = Adapters()
     epochs: PositiveInt = 3
     propara_passes: PositiveInt = 2
     """In each epoch."""
     labelled_passes: NonNegativeInt = 1
     """Over the model-labelled procedures, in each epoch."""
     optimiser: Optimiser = Optimiser(learning_rate=3.5e-4, head_learning_rate=7e-4, warmup=0.06)
+
+
+class Member(Course):
+    """A one-pass tracker with adapters, which is one of the best system's members."""
+
+    adapters: Adapters = Adapters()
 
 
 class ProposalSettings(Section):
@@ -84,19 +93,32 @@ class ProposalSettings(Section):
     """The log-odds above which a phrase is proposed."""
 
 
-class Hybrid(Section):
-    aqa_bonus: float = 0.3
-    """For a tag that AQA also gives."""
-    decoding: Decoding = Decoding(move_bonus=1, unknown_penalty=2)
+class Ensemble(Section):
+    default_seeds: PositiveInt = 2
+    """Members that are trained as `best.default` says."""
+    large: Member = Member(
+        adapters=Adapters(base="FacebookAI/roberta-large", frozen_layers=9),
+        labelled_passes=0,
+        optimiser=Optimiser(learning_rate=3e-4, head_learning_rate=7e-4, warmup=0.06),
+    )
+    draws: PositiveInt = 96
+    """Grids that are drawn from each member."""
 
 
 class BestSettings(Section):
     """Of `clmsm retrain`, and of `clmsm finetune FILE`."""
 
     default: Member = Member()
+    idiomatic: Course = Course(
+        epochs=1,
+        propara_passes=1,
+        labelled_passes=2,
+        optimiser=Optimiser(learning_rate=2.5e-4, head_learning_rate=7e-4, warmup=0.05),
+    )
+    """How the shipped tracker then goes on, with the procedures in the idiom of published text."""
     decoding: Decoding = Decoding(move_bonus=0.5, unknown_penalty=1)
     entities: ProposalSettings = ProposalSettings()
-    hybrid: Hybrid = Hybrid()
+    ensemble: Ensemble = Ensemble()
     own_data: TrackerSettings = TrackerSettings(
         epochs=8, optimiser=Optimiser(learning_rate=1e-4, head_learning_rate=5e-4, warmup=0.1)
     )
@@ -106,7 +128,7 @@ class BestSettings(Section):
 class TrackingTask(Section):
     trackers: tuple[TrackerKind, ...] = Field(default=("one-pass",), min_length=1)
     """Each is trained from the CLMSM encoder. The first also serves every comparison of encoders."""
-    one_pass: TrackerSettings = TrackerSettings()
+    one_pass: OnePassSettings
     tslm: TslmSettings = TslmSettings()
 
     def of(self, kind: TrackerKind) -> TrackerSettings:
@@ -114,12 +136,17 @@ class TrackingTask(Section):
 
 
 class ProParaSettings(TrackingTask):
+    one_pass: OnePassSettings = OnePassSettings(
+        epochs=5,
+        procedures_per_update=4,
+        optimiser=Optimiser(learning_rate=2e-4, head_learning_rate=2e-3, warmup=0.1),
+    )
     extra_encoders: tuple[str, ...] = ()
     """Further encoders on which to pre-train RECIPES and CLMSM and to track."""
 
 
 class CookingSettings(TrackingTask):
-    one_pass: TrackerSettings = TrackerSettings(epochs=4, trained="head")
+    one_pass: OnePassSettings = OnePassSettings(epochs=4, trained="head")
     folds: int = Field(default=5, ge=2)
     """For R2VQ or the sample, which have no splits of their own."""
 

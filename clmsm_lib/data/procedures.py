@@ -48,10 +48,6 @@ class Entry:
         return entity_names(self.fields.get("entities") or (), self.where)
 
 
-def procedure_of(given: Given) -> Procedure:
-    return entry_of(given).procedure
-
-
 def entry_of(given: Given) -> Entry:
     """The one procedure that `given` holds."""
     first, *others = entries_of(given)

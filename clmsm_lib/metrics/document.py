@@ -28,6 +28,9 @@ class _Answer(NamedTuple):
     fields: tuple[Field, ...]
 
 
+Answers = tuple[_Answer, ...]
+
+
 def tally(answers: Iterable[Row], predictions: Iterable[Row]) -> np.ndarray:
     """Precision and recall of each question in each paragraph, by id: [paragraphs, 4, 2]."""
     gold, predicted = by_participant(answers), by_participant(predictions)
@@ -38,8 +41,8 @@ def tally(answers: Iterable[Row], predictions: Iterable[Row]) -> np.ndarray:
         for name, rows in gold[paragraph].items():
             steps = ([row.step for row in own] for own in (rows, predicted[paragraph][name]))
             _check_same(f"paragraph {paragraph}, participant {name!r}, sentence", *steps)
-        lists = zip(_summarise(gold[paragraph]), _summarise(predicted[paragraph]), strict=True)
-        table.append([_precision_and_recall(*pair) for pair in lists])
+        lists = zip(summarise(gold[paragraph]), summarise(predicted[paragraph]), strict=True)
+        table.append([precision_and_recall(*pair) for pair in lists])
     return np.array(table)
 
 
@@ -80,7 +83,8 @@ def _locations(*places: str) -> Field:
     return tuple((place, frozenset([_normalise(place)])) for place in sorted(set(places)))
 
 
-def _summarise(paragraph: Paragraph) -> tuple[list[_Answer], ...]:
+def summarise(paragraph: Paragraph) -> tuple[Answers, ...]:
+    """What a paragraph's rows answer to each of the four questions."""
     inputs, outputs, moves = [], [], []
     for name, rows in paragraph.items():
         actions, who = [row.action for row in rows], _participants(name)
@@ -93,7 +97,7 @@ def _summarise(paragraph: Paragraph) -> tuple[list[_Answer], ...]:
             before, after = states[step - 1 : step + 1]
             if action == "MOVE" or (before != after and ABSENT not in (before, after)):
                 moves.append(_Answer(step, (who, _locations(before), _locations(after))))
-    return inputs, outputs, _conversions(paragraph), moves
+    return tuple(map(tuple, (inputs, outputs, _conversions(paragraph), moves)))
 
 
 def _has(actions: list[str | None], wanted: str, not_after: set[str], not_before: set[str]) -> bool:
@@ -145,7 +149,7 @@ def _similarity(one: _Answer, other: _Answer) -> float:
     return reduce(add, map(_overlap, one.fields, other.fields)) / len(one.fields)
 
 
-def _precision_and_recall(answers: list[_Answer], predictions: list[_Answer]) -> tuple[float, float]:
+def precision_and_recall(answers: Answers, predictions: Answers) -> tuple[float, float]:
     if not (answers and predictions):
         return float(not predictions), float(not answers)
     scores = [[_similarity(answer, prediction) for answer in answers] for prediction in predictions]

@@ -18,22 +18,24 @@ from clmsm_lib.pipeline.stages import alignment, analogy, best, default, entitie
 from clmsm_lib.pipeline.stages.propara import System, benchmark
 from clmsm_lib.report.results import Result
 from clmsm_lib.report.tracker_card import card
-from clmsm_lib.storage import check_replaceable, output_folder, visible_files, write_text
+from clmsm_lib.storage import check_replaceable, locked, output_folder, visible_files, write_text
 
 
 def retrain(run: Run, name: str, out: Path | None, publishing: bool) -> dict[str, Any]:
     """Scores and predictions go among the run's outputs. Publishing updates the checkout with everything."""
+    if name == "best" and out:
+        raise InputError("The best system is several models, which stay in the cache. Leave out --out.")
     if publishing:
         publish.check(benchmark(run).source.is_sample)
-        publish.clear(run.outputs)
-    if name == "best":
-        if out:
-            raise InputError("The best system is two models, which stay in the cache. Leave out --out.")
-        summary = _summary([best.system(run).result(run, split) for split in ("dev", "test")])
-    else:
-        summary = _remake(run, *_SHIPPED[name], out, publishing)
-    if publishing:
-        publish.publish([], run.outputs, notebook_folder())
+    with locked(run.outputs):
+        if publishing:
+            publish.clear(run.outputs)
+        if name == "best":
+            summary = _summary([best.system(run).result(run, split) for split in ("dev", "test")])
+        else:
+            summary = _remake(run, *_SHIPPED[name], out, publishing)
+        if publishing:
+            publish.publish([], run.outputs, notebook_folder())
     return summary
 
 

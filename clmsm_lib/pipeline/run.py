@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from clmsm_lib.config import TINY, Settings, load_settings
 from clmsm_lib.data import catalog
+from clmsm_lib.data.data_sets import CATALOG
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.cache import Source, Stage
 from clmsm_lib.progress import RUNNER_VARIABLE, note
@@ -50,7 +51,9 @@ class Run:
     def outputs(self) -> Path:
         """`outputs/<profile>/`, beside the notebooks' folder when a notebook is opened there."""
         here = Path.cwd()
-        default = (here.parent if here.name == "notebooks" else here) / "outputs"
+        default = (
+            here.parent if here.name == "notebooks" and any(here.glob("[0-9][0-9]_*.ipynb")) else here
+        ) / "outputs"
         return Path(os.environ.get("CLMSM_OUTPUTS") or default) / self.settings.name
 
     def source(self, name: str) -> Source:
@@ -70,7 +73,7 @@ class Run:
         if found := catalog.find(name):
             return found
         if self.planning:
-            self.missing[name] = catalog.CATALOG[name].origin or "It will be downloaded"
+            self.missing[name] = CATALOG[name].origin or "It will be downloaded"
             return (catalog.chosen_data_folder() or cache_folder() / "data") / name
         try:
             return catalog.fetch(name)

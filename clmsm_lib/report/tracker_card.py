@@ -25,15 +25,15 @@ No R2VQ recipe was used.
 ## Scores
 
 From {seeds}, with 95% intervals, given the gold entities. Decoding settings were chosen on dev. The
-model-labelled test set follows the same rules of labelling as the training set, so it flatters the tracker.
+model-labelled sets follow the same rules of labelling as their training splits, so they flatter the tracker.
 
 {scores}
-Document F1 on the model-labelled test set: {domains}.
+Document F1 of these weights on the plain model-labelled test set: {domains}.
 
 ## Confidences
 
 A confidence is the chance that an event's step, kind and new place are all right. Its two parameters are
-fitted on both dev splits together. The error is the expected calibration error over ten bins.
+fitted on the three dev splits together. The error is the expected calibration error over ten bins.
 
 {calibrations}
 ## Limits

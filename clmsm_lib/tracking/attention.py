@@ -3,6 +3,7 @@
 import torch
 
 from clmsm_lib.procedure import Procedure
+from clmsm_lib.tracking.encoding import prompt
 from clmsm_lib.tracking.reading import Reading
 from clmsm_lib.tracking.stored import NeuralTracker
 from clmsm_lib.tracking.text import Text
@@ -20,7 +21,7 @@ def attention_of(model: NeuralTracker, procedure: Procedure, entity: str) -> Vie
         ids, output = question.ids, model.read([question], output_attentions=True)[0]
     else:
         reading = Reading.of(procedure.steps, [entity], tokenizer)
-        ids = model.prompt(reading, [0]) + reading.windows(window(model.encoder.config))[0].tokens
+        ids = prompt(reading, [0], tokenizer) + reading.windows(window(model.encoder.config))[0].tokens
         output = model.encoder(
             input_ids=torch.tensor([ids], device=model.encoder.device), output_attentions=True
         )

@@ -43,6 +43,13 @@ def stays_of(tags: Sequence[int]) -> list[Stay]:
     return stays
 
 
+def states_in(stays: Sequence[Stay], places: Sequence[str], steps: int) -> tuple[str, ...]:
+    states = [ABSENT] * (steps + 1)
+    for (first, last), place in zip(stays, places, strict=True):
+        states[first : last + 1] = [place] * (last + 1 - first)
+    return tuple(states)
+
+
 def stay_table(tags: Sequence[Sequence[int]]) -> np.ndarray:
     """[Q, 5]: each stay's entity, the steps of its arrival and departure, and their tags (6 for none)."""
     rows = []
@@ -52,14 +59,30 @@ def stay_table(tags: Sequence[Sequence[int]]) -> np.ndarray:
     return np.array(rows, dtype=np.int64).reshape(-1, 5)
 
 
+def _futures(scores: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+    """[N, K]: the log of the total weight of all that can follow each tag in each step."""
+    futures = np.zeros(scores.shape)
+    for step in reversed(range(1, len(scores))):
+        futures[step - 1] = np.logaddexp.reduce(transitions + scores[step] + futures[step], axis=1)
+    return futures
+
+
 def marginals(scores: np.ndarray, transitions: np.ndarray) -> np.ndarray:
     """Each tag's probability in each step [N, K], over all paths, by the forward-backward algorithm."""
-    total = np.logaddexp.reduce
-    forward, backward = scores.astype(float), np.zeros(scores.shape)
-    for step in range(1, len(scores)):
-        forward[step] += total(forward[step - 1][:, None] + transitions, axis=0)
-        backward[-step - 1] = total(transitions + scores[-step] + backward[-step], axis=1)
-    return np.exp(forward + backward - total(forward[-1]))
+    pasts = _futures(scores[::-1], transitions.T)[::-1]
+    totals = pasts + scores + _futures(scores, transitions)
+    return np.exp(totals - np.logaddexp.reduce(totals[0]))
+
+
+def drawn_paths(
+    scores: np.ndarray, transitions: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """[count, N]: paths through `scores` [N, K], each as often as its weight says."""
+    paths: list[np.ndarray] = []
+    for row in scores + _futures(scores, transitions):
+        odds = row + transitions[paths[-1]] if paths else row
+        paths.append((odds + rng.gumbel(size=(count, len(row)))).argmax(axis=1))
+    return np.stack(paths, axis=1)
 
 
 def viterbi(scores: np.ndarray, transitions: np.ndarray) -> list[int]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForQuestionAnswering
 
-from clmsm_lib.config.tracking import TrackerKind, TrackerSettings, TslmSettings
+from clmsm_lib.config.tracking import OnePassSettings, TrackerKind, TrackerSettings, TslmSettings
 from clmsm_lib.config.training import Speed
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import UNLABELLED, Grid, Tracker
@@ -19,7 +19,7 @@ from clmsm_lib.tracking.tslm import Tslm, mixed
 from clmsm_lib.training.dropout import set_dropout
 from clmsm_lib.training.encoders import load_model, load_tokenizer
 from clmsm_lib.training.loop import History, Task, Update, train
-from clmsm_lib.training.schedule import examples_of
+from clmsm_lib.training.schedule import examples_of, of_like_length
 
 
 def new_tracker(kind: TrackerKind, encoder: Path, sparse: bool, seed: int = 0) -> NeuralTracker:
@@ -45,7 +45,7 @@ def finetune(
     validate: Callable[[Tracker], float] | None = None,
     memory: dict[tuple[int, ...], Tensor] | None = None,
 ) -> History:
-    """Train in place: a procedure an update for the one-pass tracker, an entity or a mix for TSLM.
+    """Train in place: some procedures an update for the one-pass tracker, an entity or a mix for TSLM.
 
     Runs over the same frozen encoder can share its vectors through `memory`.
     """
@@ -57,7 +57,7 @@ def finetune(
         raise InputError("No training procedure has a label to learn from. Check the labelled data.")
     if isinstance(model, Tslm) and isinstance(settings, TslmSettings):
         model.start_time_embedding(settings.time_scale)
-        examples = mixed(examples, settings.mixed_questions, seed) if settings.mixed_questions else examples
+    updates = _updates(examples, settings, seed)
     if settings.trained != "all":
         frozen = model.encoder if settings.trained == "head" else model.encoder.get_input_embeddings()
         frozen.requires_grad_(False)
@@ -66,11 +66,21 @@ def finetune(
     set_dropout(model, settings.attention_dropout)
 
     def update(number: int, *_: int) -> Update:
-        example = examples[examples_of(number, len(examples), 1, seed)[0]]
-        return Update([example], example.tokens)
+        return updates[examples_of(number, len(updates), 1, seed)[0]]
 
     score = (lambda: validate(model.track)) if validate else None
     task = Task(
-        name, model, update, settings.epochs * len(examples), len(examples), seed, score, settings.keep_best
+        name, model, update, settings.epochs * len(updates), len(updates), seed, score, settings.keep_best
     )
     return train(task, settings.optimiser, speed, folder)
+
+
+def _updates(examples: Sequence[Any], settings: TrackerSettings, seed: int) -> list[Update]:
+    """One epoch's, to be shuffled."""
+    if isinstance(settings, TslmSettings):
+        dealt = mixed(examples, settings.mixed_questions, seed) if settings.mixed_questions else examples
+        return [Update([example], example.tokens) for example in dealt]
+    size = settings.procedures_per_update if isinstance(settings, OnePassSettings) else 1
+    lengths = [example.tokens for example in examples]
+    groups = of_like_length(lengths, size, seed) if size > 1 else [[at] for at in range(len(examples))]
+    return [Update([[examples[at] for at in group]], sum(lengths[at] for at in group)) for group in groups]

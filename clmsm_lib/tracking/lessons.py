@@ -6,13 +6,11 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from clmsm_lib.config.tracking import Member
+from clmsm_lib.config.tracking import Course
 from clmsm_lib.config.training import Speed
 from clmsm_lib.procedure import ABSENT, Grid, Track, Tracker
 from clmsm_lib.tracking.one_pass import OnePass
-from clmsm_lib.tracking.stored import adapted_tracker
 from clmsm_lib.training.dropout import set_dropout
 from clmsm_lib.training.loop import Task, Update, train
 from clmsm_lib.training.schedule import examples_of
@@ -28,17 +26,16 @@ class Lesson:
     others: Sequence[Grid] = ()
 
 
-def taught(
+def teach(
+    model: OnePass,
     lessons: Sequence[Lesson],
-    member: Member,
+    course: Course,
     speed: Speed,
     seed: int,
     folder: Path,
     validate: Callable[[Tracker], float],
-) -> tuple[OnePass, list[float]]:
-    """A new tracker, and its validation score after each epoch."""
-    torch.manual_seed(seed)
-    model = adapted_tracker(member.adapters)
+) -> list[float]:
+    """Train in place. Returns the validation score after each epoch."""
     set_dropout(model, in_attention=False)
 
     def update(number: int, *_: int) -> Update:
@@ -49,13 +46,13 @@ def taught(
         grid = thinned(lesson.gold, rng) if rng.random() < _THINNED else lesson.gold
         if not lesson.others and rng.random() < _MERGED:
             grid = merged(grid, rng)
-        (example,) = model.examples(grid, lesson.others)
-        return Update([example], example.tokens)
+        examples = model.examples(grid, lesson.others)
+        return Update([examples], examples[0].tokens)
 
-    updates = member.epochs * len(lessons)
+    updates = course.epochs * len(lessons)
     task = Task("tracker", model, update, updates, len(lessons), seed, lambda: validate(model.track))
-    history = train(task, member.optimiser, speed, folder)
-    return model, [row["validation"] for row in history if "validation" in row]
+    history = train(task, course.optimiser, speed, folder)
+    return [row["validation"] for row in history if "validation" in row]
 
 
 def thinned(grid: Grid, rng: np.random.Generator) -> Grid:

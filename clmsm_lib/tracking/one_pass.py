@@ -1,6 +1,6 @@
 """Our tracker. It reads a procedure once, where TSLM reads it for each entity and each state."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from clmsm_lib.config.tracking import Adapters, Decoding
-from clmsm_lib.procedure import Grid, Procedure, Track
+from clmsm_lib.procedure import Grid, Procedure, Query, Track
 from clmsm_lib.tracking.crf import Crf
+from clmsm_lib.tracking.encoding import Ids, gathered, passes_of, read
 from clmsm_lib.tracking.examples import Example, every_state, full_example, sparse_example
 from clmsm_lib.tracking.heads import Encoded, EventHead, PlaceHead
 from clmsm_lib.tracking.opinion import Opinion, decode
 from clmsm_lib.tracking.reading import Reading
 from clmsm_lib.training.encoders import window
-from clmsm_lib.training.schedule import split_by_tokens
+
+_PROCEDURES_AT_ONCE = 64
 
 
 class OnePass(nn.Module):
@@ -29,7 +31,7 @@ class OnePass(nn.Module):
         self.events, self.places, self.crf = EventHead(hidden), PlaceHead(hidden), Crf()
         self.decoding = Decoding()
         self.adapters: Adapters | None = None
-        self.memory: dict[tuple[int, ...], Tensor] | None = None
+        self.memory: dict[Ids, Tensor] | None = None
         """Set for a frozen encoder, whose vectors need computing only once."""
 
     def examples(self, grid: Grid, others: Sequence[Grid] = ()) -> list[Example]:
@@ -40,9 +42,15 @@ class OnePass(nn.Module):
         example = sparse_example(reading, grid)
         return [example] if len(example.stays) else []
 
-    def forward(self, example: Example) -> dict[str, Tensor]:
+    def forward(self, examples: Sequence[Example]) -> dict[str, Tensor]:
+        """The mean losses of some procedures."""
+        encoded = self._encode([example.reading for example in examples])
+        what, where = torch.stack(list(map(self._losses, examples, encoded))).mean(0)
+        return {"loss": what + where, "events": what, "places": where}
+
+    def _losses(self, example: Example, encoded: Encoded) -> Tensor:
+        """Of the events and of the places, for each entity on average."""
         reading, device = example.reading, self.encoder.device
-        encoded = self._encode(reading)
         vectors, scores = self.events(encoded, reading)
         rounds = torch.stack(self.places(encoded, reading, vectors, example.stays)[: 1 if self.sparse else 2])
         voted = rounds.index_select(1, example.voted.to(device)).masked_fill(
@@ -54,13 +62,20 @@ class OnePass(nn.Module):
             what = (
                 self.crf.loss(scores, example.tags.to(device)).sum(1) * example.tag_weights.to(device)
             ).sum()
-        entities = len(reading.names)
-        return {"loss": (what + where) / entities, "events": what / entities, "places": where / entities}
+        return torch.stack([what, where]) / len(reading.names)
 
     def track(self, procedure: Procedure, entities: Sequence[str]) -> Grid:
-        if not entities:
-            return Grid(procedure, ())
-        opinion = self.opinion(procedure, entities)
+        return self.track_all([(procedure, entities)])[0]
+
+    def track_all(self, queries: Sequence[Query]) -> list[Grid]:
+        """As `track` for each, but faster, since short procedures share the encoder's passes."""
+        opinions = self.opinions([query for query in queries if query[1]])
+        return [
+            self._grid(next(opinions), procedure, entities) if entities else Grid(procedure, ())
+            for procedure, entities in queries
+        ]
+
+    def _grid(self, opinion: Opinion, procedure: Procedure, entities: Sequence[str]) -> Grid:
         if not self.sparse:
             return decode(opinion, procedure, entities, self.decoding)
         scores = opinion.where(every_state(len(entities), len(procedure.steps)))
@@ -69,9 +84,13 @@ class OnePass(nn.Module):
         return Grid(procedure, tuple(map(Track, entities, map(tuple, states))))
 
     @torch.no_grad()
-    def opinion(self, procedure: Procedure, entities: Sequence[str]) -> Opinion:
-        reading = Reading.of(procedure.steps, entities, self.tokenizer)
-        encoded = self._encode(reading)
+    def opinions(self, queries: Sequence[Query]) -> Iterator[Opinion]:
+        for start in range(0, len(queries), _PROCEDURES_AT_ONCE):
+            part = queries[start : start + _PROCEDURES_AT_ONCE]
+            readings = [Reading.of(procedure.steps, entities, self.tokenizer) for procedure, entities in part]
+            yield from map(self._opinion, readings, self._encode(readings))
+
+    def _opinion(self, reading: Reading, encoded: Encoded) -> Opinion:
         vectors, scores = self.events(encoded, reading)
 
         @torch.no_grad()
@@ -81,34 +100,16 @@ class OnePass(nn.Module):
 
         return Opinion(*self.crf.tables(scores), reading.places, where)
 
-    def prompt(self, reading: Reading, entities: Sequence[int]) -> list[int]:
-        """The tokens in front of the steps."""
-        names = (token for entity in entities for token in reading.names[entity])
-        return [self.tokenizer.cls_token_id, *names, self.tokenizer.sep_token_id]
-
-    def _encode(self, reading: Reading) -> Encoded:
-        """A window whose entities do not all fit in front of it is read once for each group of them."""
-        size, pieces = window(self.encoder.config), []
-        named: list[list[Tensor]] = [[] for _ in reading.names]
-        for tokens, listed in reading.windows(size):
-            if self.training and self.memory is None:
-                listed = [listed[index] for index in torch.randperm(len(listed))]
-            lengths, outputs = [len(reading.names[entity]) for entity in listed], []
-            for group in split_by_tokens(listed, lengths, size - len(tokens) - 2) or [[]]:
-                output = self.norm(self._read((*self.prompt(reading, group), *tokens)))
-                _, *names, _, text = output.split(
-                    [1, *(len(reading.names[e]) for e in group), 1, len(tokens)]
-                )
-                for entity, name in zip(group, names, strict=True):
-                    named[entity].append(name)
-                outputs.append(text)
-            pieces.append(torch.stack(outputs).mean(0))
-        return Encoded(torch.stack([torch.cat(own).mean(0) for own in named]), torch.cat(pieces))
-
-    def _read(self, ids: tuple[int, ...]) -> Tensor:
-        if self.memory is not None and ids in self.memory:
-            return self.memory[ids]
+    def _encode(self, readings: Sequence[Reading]) -> list[Encoded]:
+        size, shuffled = window(self.encoder.config), self.training and self.memory is None
+        passes = [list(passes_of(reading, self.tokenizer, size, shuffled)) for reading in readings]
+        known = {} if self.memory is None else self.memory
         if self.memory is not None:
             self.encoder.eval()
-        vectors = self.encoder(input_ids=torch.tensor([ids], device=self.encoder.device)).last_hidden_state[0]
-        return vectors if self.memory is None else self.memory.setdefault(ids, vectors)
+        known.update(
+            read(self.encoder, [each.ids for own in passes for each in own if each.ids not in known])
+        )
+        return [
+            gathered(reading, own, [self.norm(known[each.ids]) for each in own])
+            for reading, own in zip(readings, passes, strict=True)
+        ]

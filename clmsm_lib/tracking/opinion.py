@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from clmsm_lib.config.tracking import Decoding
-from clmsm_lib.procedure import ABSENT, Grid, Procedure, Track
+from clmsm_lib.procedure import Grid, Procedure, Track
 from clmsm_lib.tracking.decoding import (
     MOVES,
     TAGS,
+    Stay,
     marginals,
     places_of,
+    states_in,
     stay_table,
     stays_of,
     viterbi,
@@ -29,23 +31,27 @@ class Opinion:
     places: list[str]  # [P]; place 0 is "unknown"
     where: Callable[[np.ndarray], np.ndarray]
 
+    def located(self, tags: Sequence[Sequence[int]]) -> list[tuple[list[Stay], np.ndarray]]:
+        """For each entity's tags: its stays, and their places' log-probabilities."""
+        stays = [stays_of(own) for own in tags]
+        scores = np.split(self.where(stay_table(tags)), np.cumsum([len(own) for own in stays])[:-1])
+        return list(zip(stays, scores, strict=True))
+
 
 def decode(opinion: Opinion, procedure: Procedure, entities: Sequence[str], settings: Decoding) -> Grid:
     """The best legal tags, and then the best places for the stays between them."""
     bonus = settings.move_bonus * np.eye(len(TAGS))[MOVES]
     tags = [viterbi(own + bonus, opinion.transitions) for own in opinion.tags]
-    stays = [stays_of(own) for own in tags]
-    table = np.split(opinion.where(stay_table(tags)), np.cumsum([len(own) for own in stays])[:-1])
     tracks = []
-    for name, scores, path, own, rows in zip(entities, opinion.tags, tags, stays, table, strict=True):
-        states = [ABSENT] * (len(path) + 1)
+    for name, scores, path, (own, rows) in zip(
+        entities, opinion.tags, tags, opinion.located(tags), strict=True
+    ):
+        places = places_of(own, rows - settings.unknown_penalty * (np.arange(len(opinion.places)) == 0))
+        states = states_in(own, [opinion.places[place] for place in places], len(path))
         chances = np.append(1, marginals(scores, opinion.transitions)[range(len(path)), path])
-        lowered = rows - settings.unknown_penalty * (np.arange(len(opinion.places)) == 0)
-        for stay, place, row in zip(own, places_of(own, lowered), rows, strict=True):
-            states[stay.first : stay.last + 1] = [opinion.places[place]] * (stay.last + 1 - stay.first)
-            chances[stay.first] *= np.exp(row[place])
+        chances[[stay.first for stay in own]] *= np.exp(rows[range(len(own)), places])
         calibrated = _calibrated(chances[1:].clip(1 - _CERTAIN, _CERTAIN), settings)
-        tracks.append(Track(name, tuple(states), tuple(calibrated.tolist())))
+        tracks.append(Track(name, states, tuple(calibrated.tolist())))
     return Grid(procedure, tuple(tracks))
 
 

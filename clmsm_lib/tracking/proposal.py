@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from clmsm_lib import shipped
@@ -17,6 +17,7 @@ from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 from clmsm_lib.tracking.reading import LONGEST_PLACE, Layout
 from clmsm_lib.tracking.text import keys_of
 from clmsm_lib.training.encoders import best_device, load_model, load_tokenizer, locate_model, window
+from clmsm_lib.training.weights import load_weights
 
 FORMAT, VERSION = "entity proposer", 1
 _HEAD, _WIDTH = "head.safetensors", 128
@@ -136,7 +137,7 @@ def save_proposer(proposer: Proposer, folder: Path, summary: dict[str, Any]) -> 
 @cache
 def load_proposer(folder: Path) -> Proposer:
     proposer = Proposer(ProposalSettings(**read_versioned(folder / MANIFEST, FORMAT, VERSION)["settings"]))
-    proposer.head.load_state_dict(load_file(folder / _HEAD))
+    load_weights(proposer.head, folder / _HEAD, FORMAT)
     return proposer
 
 

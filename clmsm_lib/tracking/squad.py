@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForQuestionAnswering
 
 from clmsm_lib.config.tracking import SquadSettings
 from clmsm_lib.config.training import Speed
 from clmsm_lib.data.squad import Question
 from clmsm_lib.training.dropout import set_dropout
-from clmsm_lib.training.encoders import load_model, load_tokenizer, save_encoder, window
+from clmsm_lib.training.encoders import last_hidden, load_model, load_tokenizer, save_encoder, window
 from clmsm_lib.training.loop import History, Task, Update, train
 from clmsm_lib.training.schedule import examples_of, split_by_tokens, updates_per_epoch
 
@@ -122,8 +121,5 @@ class Answerer(nn.Module):
 
     def _logits(self, windows: Sequence[Window]) -> Tensor:
         """Of the start and the end: [windows, tokens, 2]."""
-        rows = [torch.from_numpy(each.ids).long() for each in windows]
-        ids = pad_sequence(rows, batch_first=True, padding_value=-1).to(self.encoder.device)
-        real = ids >= 0
-        hidden = self.encoder(input_ids=ids.where(real, self.tokenizer.pad_token_id), attention_mask=real)
-        return self.span(hidden.last_hidden_state).float().masked_fill(~real[..., None], -1e4)
+        hidden, real = last_hidden(self.encoder, [each.ids for each in windows])
+        return self.span(hidden).float().masked_fill(~real[..., None], -1e4)

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+import torch
+from safetensors.torch import save_file
 
 from clmsm_lib.config.tracking import Adapters, Decoding
-from clmsm_lib.errors import InputError
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 from clmsm_lib.tracking.one_pass import OnePass
 from clmsm_lib.tracking.tslm import Tslm
 from clmsm_lib.training.encoders import best_device, load_model, load_tokenizer, locate_model, save_encoder
+from clmsm_lib.training.weights import load_weights
 
 FORMAT, VERSION = "tracker", 1
 _HEADS = "heads.safetensors"
@@ -19,10 +19,12 @@ _HEADS = "heads.safetensors"
 NeuralTracker = OnePass | Tslm
 
 
-def adapted_tracker(adapters: Adapters, **options: Any) -> OnePass:
+def adapted_tracker(adapters: Adapters, seed: int | None = None, **options: Any) -> OnePass:
     """Untrained adapters and heads over `adapters.base`."""
     from clmsm_lib.training.adapters import add_adapters
 
+    if seed is not None:
+        torch.manual_seed(seed)
     base = locate_model(adapters.base)
     model = OnePass(load_model(base, **options), load_tokenizer(base), sparse=False)
     add_adapters(model.encoder, adapters.rank, adapters.frozen_layers)
@@ -56,13 +58,7 @@ def load_tracker(folder: Path, **options: Any) -> NeuralTracker:
         model = kind(load_model(folder, **options), load_tokenizer(folder), manifest["sparse"])
     if isinstance(model, OnePass):
         model.decoding = Decoding(**manifest["decoding"])
-    try:
-        found = model.load_state_dict(load_file(folder / _HEADS), strict=False)
-        is_whole = not found.unexpected_keys and not any(map(_is_stored, found.missing_keys))
-    except (OSError, RuntimeError, SafetensorError):
-        is_whole = False
-    if not is_whole:
-        raise InputError(f"{folder / _HEADS} is missing or damaged. Copy or train the tracker again.")
+    load_weights(model, folder / _HEADS, FORMAT, _is_stored)
     return model.to(best_device()).eval()
 
 

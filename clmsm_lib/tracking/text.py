@@ -1,9 +1,10 @@
 """A procedure as words and tokens, and where a name or a location occurs in it."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ Span = tuple[int, int]
 """The indices of a first and a last word, in one step."""
 
 
+@lru_cache(maxsize=1 << 16)
 def key_of(word: str) -> str:
     """A word without its case and its plural ending, so that `Leaves` meets `leaf`."""
     word = word.lower().removesuffix("'s")
@@ -61,22 +63,23 @@ class Text:
         )
         words = []
         for step, (text, offsets) in enumerate(zip(spaced, encoded["offset_mapping"], strict=True)):
-            starts, ends = np.array(offsets, dtype=int).reshape(-1, 2).T
+            starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
             for match in _WORD.finditer(text):
-                first, end = (
-                    np.searchsorted(ends, match.start(), "right"),
-                    np.searchsorted(starts, match.end()),
-                )
+                first, end = bisect_right(ends, match.start()), bisect_left(starts, match.end())
                 if first < end:
-                    words.append(Word(step, key_of(match[0]), match.span(), (int(first), int(end))))
+                    words.append(Word(step, key_of(match[0]), match.span(), (first, end)))
         return cls(spaced, encoded["input_ids"], words)
 
     def phrase(self, span: Span) -> str:
-        first, last = (self.words[index] for index in span)
+        first, last = self.words[span[0]], self.words[span[1]]
         return " ".join(self.steps[first.step][first.characters[0] : last.characters[1]].split())
 
     def keys(self, span: Span) -> tuple[str, ...]:
-        return tuple(word.key for word in self.words[span[0] : span[1] + 1])
+        return self._keys[span[0] : span[1] + 1]
+
+    @cached_property
+    def _keys(self) -> tuple[str, ...]:
+        return tuple(word.key for word in self.words)
 
     @cached_property
     def _index(self) -> dict[str, list[int]]:

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from clmsm_lib.procedure import ABSENT, UNKNOWN, UNLABELLED, Grid, Procedure, Track, aliases
+from clmsm_lib.procedure import ABSENT, UNKNOWN, UNLABELLED, Grid, Procedure, Query, Track, aliases
 from clmsm_lib.tracking.decoding import lifetime
 from clmsm_lib.tracking.text import Span, Text, keys_of
 from clmsm_lib.training.encoders import window
+from clmsm_lib.training.schedule import of_like_length
 
 QUESTION, PAST, CURRENT, FUTURE = range(4)
 _STATUS = {ABSENT: 0, UNKNOWN: 1}
 _KNOWN, _IGNORED = 2, -100
 _LONGEST_ANSWER = 8  # words
-_LENGTH_JITTER = 6  # tokens
 
 
 @dataclass(frozen=True)
@@ -143,14 +143,16 @@ class Tslm(nn.Module):
             tracks.append(Track(name, tuple(states)))
         return Grid(procedure, tuple(tracks))
 
+    def track_all(self, queries: Sequence[Query]) -> list[Grid]:
+        """One at a time, since an entity's questions already fill a pass."""
+        return [self.track(*query) for query in queries]
+
 
 def mixed(examples: Sequence[Example], size: int, seed: int) -> list[Example]:
     """Deal the questions into groups of about one length, so that an update sees several procedures."""
     questions = [question for example in examples for question in example.questions]
     answers = torch.cat([example.answers for example in examples])
-    jitter = np.random.default_rng(seed).uniform(0, _LENGTH_JITTER, len(questions))
-    order = np.argsort([len(question.ids) for question in questions] + jitter).tolist()
-    groups = (order[start : start + size] for start in range(0, len(order), size))
+    groups = of_like_length([len(question.ids) for question in questions], size, seed)
     return [Example([questions[index] for index in group], answers[group]) for group in groups]
 
 

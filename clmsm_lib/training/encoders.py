@@ -1,16 +1,19 @@
 """Finding and loading encoders. Only safetensors weights are read, and no remote code is run."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from huggingface_hub import snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 from safetensors import SafetensorError
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTokenizer
 
 from clmsm_lib.errors import InputError
@@ -79,6 +82,15 @@ def first_position(config: Any) -> int:
 def window(config: Any) -> int:
     """The most tokens that the encoder reads at once."""
     return config.max_position_embeddings - first_position(config)
+
+
+def last_hidden(encoder: Any, sequences: Sequence[Sequence[int] | np.ndarray]) -> tuple[Tensor, Tensor]:
+    """One pass over token sequences of any lengths: their vectors [S, T, H], and which are real [S, T]."""
+    rows = [torch.tensor(each, dtype=torch.long) for each in sequences]
+    ids = pad_sequence(rows, batch_first=True, padding_value=-1).to(encoder.device)
+    real = ids >= 0
+    output = encoder(input_ids=ids.where(real, encoder.config.pad_token_id or 0), attention_mask=real)
+    return output.last_hidden_state, real
 
 
 def best_device() -> torch.device:

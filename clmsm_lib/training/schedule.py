@@ -9,6 +9,7 @@ import numpy as np
 from clmsm_lib.config.training import Optimiser
 
 Item = TypeVar("Item")
+_LENGTH_JITTER = 6  # tokens
 
 
 def updates_per_epoch(examples: int, per_update: int) -> int:
@@ -37,6 +38,13 @@ def split_by_tokens(items: Iterable[Item], sizes: Sequence[int], most: int) -> l
         groups[-1].append(item)
         room -= size
     return groups
+
+
+def of_like_length(lengths: Sequence[int], size: int, seed: int) -> list[list[int]]:
+    """Indices in groups of `size` that need little padding. Chance decides among nearly equal lengths."""
+    jitter = np.random.default_rng(seed).uniform(0, _LENGTH_JITTER, len(lengths))
+    order = np.argsort(lengths + jitter).tolist()
+    return [order[start : start + size] for start in range(0, len(order), size)]
 
 
 def rate_factor(update: int, updates: int, epoch: int, settings: Optimiser) -> float:

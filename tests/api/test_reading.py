@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from clmsm_lib import Grid, InputError, Procedure, Track
 from clmsm_lib.data import procedures
 from clmsm_lib.data.grids import read_grids, record_of
-from clmsm_lib.data.procedures import entries_of, entry_of, procedure_of
+from clmsm_lib.data.procedures import entries_of, entry_of
 
 STEPS = ("Pour the café’s water into the pot.", "Boil it.")
 RECORD = {"steps": list(STEPS), "entities": ["water"]}
@@ -37,14 +37,14 @@ RECORD = {"steps": list(STEPS), "entities": ["water"]}
     ],
 )
 def test_every_form_gives_the_same_steps(form):
-    assert procedure_of(form).steps == STEPS
+    assert entry_of(form).procedure.steps == STEPS
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("text", ["\r\n".join(STEPS), json.dumps(RECORD, ensure_ascii=False)])
 def test_every_encoding_gives_the_same_steps(tmp_path, text, encoding):
     (tmp_path / "my steps.gz").write_bytes(gzip.compress(text.encode(encoding)))
-    assert procedure_of(tmp_path / "my steps.gz").steps == STEPS
+    assert entry_of(tmp_path / "my steps.gz").procedure.steps == STEPS
 
 
 def test_many_procedures_each_with_their_entities():
@@ -54,7 +54,7 @@ def test_many_procedures_each_with_their_entities():
         found = [(each.procedure.id, each.procedure.title, each.entities) for each in entries_of(text)]
         assert found == [("0", "", ("water",)), ("", "Soup", ("soup",))]
         with pytest.raises(InputError, match="2 procedures"):
-            procedure_of(text)
+            entry_of(text)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_the_limit_on_a_file_counts_what_is_unpacked(tmp_path, monkeypatch):
     monkeypatch.setattr(procedures, "MAX_FILE_CHARACTERS", 1000)
     (tmp_path / "steps.txt.gz").write_bytes(gzip.compress(b"Stir.\n" * 500))
     with pytest.raises(InputError, match="over 1,000 characters"):
-        procedure_of(tmp_path / "steps.txt.gz")
+        entry_of(tmp_path / "steps.txt.gz")
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_the_limit_on_a_file_counts_what_is_unpacked(tmp_path, monkeypatch):
 def test_no_text_is_slow_to_read(piece):
     started = time.process_time()
     with suppress(InputError):
-        procedure_of("1. Stir.\n" + piece * (200_000 // len(piece)) + "x")
+        entry_of("1. Stir.\n" + piece * (200_000 // len(piece)) + "x")
     assert time.process_time() - started < 3
 
 

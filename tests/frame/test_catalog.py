@@ -8,6 +8,7 @@ import pytest
 
 from clmsm_lib import InputError
 from clmsm_lib.data import catalog
+from clmsm_lib.data.data_sets import CATALOG
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.storage import digest_of_path
 
@@ -37,9 +38,9 @@ def upstream(tmp_path, monkeypatch):
     def point(name, file=None):
         monkeypatch.delenv("CLMSM_DATA", raising=False)
         monkeypatch.delenv("CLMSM_OFFLINE", raising=False)
-        base, known = f"http://127.0.0.1:{server.server_port}/{name}", catalog.CATALOG[name]
+        base, known = f"http://127.0.0.1:{server.server_port}/{name}", CATALOG[name]
         downloads = tuple(replace(each, url=f"{base}/{file or each.path}") for each in known.downloads)
-        monkeypatch.setitem(catalog.CATALOG, name, replace(known, downloads=downloads))
+        monkeypatch.setitem(CATALOG, name, replace(known, downloads=downloads))
 
     yield served, point, server
     server.shutdown()
@@ -54,8 +55,7 @@ def test_real_files_download_and_pass_their_checks(name, public, upstream):
     folder = catalog.fetch(name)
     assert catalog.find(name) == folder
     assert all(
-        digest_of_path(folder / path) == digest_of_path(original / path)
-        for path in catalog.CATALOG[name].needs
+        digest_of_path(folder / path) == digest_of_path(original / path) for path in CATALOG[name].needs
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from clmsm_lib.data.actions import grids_of, read_rows
+from clmsm_lib.data.actions import read_rows
 from clmsm_lib.data.ara import read_ara, read_predictions
 from clmsm_lib.data.propara import read_split
 from clmsm_lib.metrics.alignment import tally
@@ -14,7 +14,7 @@ from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.metrics.propara import measure
 from clmsm_lib.pipeline.cache import Source
 from clmsm_lib.pipeline.stages.cooking import Cooking
-from clmsm_lib.pipeline.stages.default import Procedures
+from clmsm_lib.pipeline.stages.default import IDIOMATIC, PLAIN
 from clmsm_lib.report import manual
 from clmsm_lib.report.results import read_results
 
@@ -29,7 +29,8 @@ def rescore_propara(folder, result, files):
 
 
 def rescore_procedures(_, result, files):
-    return Procedures().measure(result.split, [read_rows(file) for file in files])
+    data = {each.name: each for each in (PLAIN, IDIOMATIC)}[result.task]
+    return data.measure(result.split, [read_rows(file) for file in files])
 
 
 def rescore_ara(folder, _, files):
@@ -39,8 +40,7 @@ def rescore_ara(folder, _, files):
 
 def rescore_r2vq(folder, result, files):
     data = Cooking(Source("r2vq", folder), int(result.split.split()[0]))
-    seeds = [grids_of(read_rows(file), [grid.procedure for grid in data.gold]) for file in files]
-    return {"location_accuracy": Measurement([data.points(data.gold, grids) for grids in seeds])}
+    return data.measure("test", [read_rows(file) for file in files])
 
 
 @pytest.mark.parametrize(
@@ -50,10 +50,11 @@ def rescore_r2vq(folder, result, files):
         ("ara", rescore_ara),
         ("r2vq", rescore_r2vq),
         ("procedures", rescore_procedures),
+        ("idiomatic", rescore_procedures),
     ],
 )
 def test_the_predictions_give_the_recorded_scores(task, rescore, public):
-    folder = None if task == "procedures" else public(task)
+    folder = None if rescore is rescore_procedures else public(task)
     results = [each for each in read_results(REFERENCE / "results.json") if each.task == task]
     assert results
     for result in results:

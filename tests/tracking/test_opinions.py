@@ -1,8 +1,10 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit, log_softmax
+from scipy.special import expit, log_softmax, softmax
 
 from clmsm_lib import Grid, Procedure, Track
 from clmsm_lib.config.tracking import Decoding
@@ -10,6 +12,7 @@ from clmsm_lib.metrics.calibration import fit_calibration
 from clmsm_lib.tracking import decoding as d
 from clmsm_lib.tracking.advice import advised
 from clmsm_lib.tracking.by_sentence import by_sentence
+from clmsm_lib.tracking.consensus import consensus
 from clmsm_lib.tracking.opinion import Opinion, decode
 
 STEP = Procedure(("Water runs into the pots.",))
@@ -44,6 +47,27 @@ def test_advice_tips_a_close_choice_but_not_a_clear_one():
     advice = Grid(STEP, (Track("water", ("?", "pan")),))
     assert decoded(advised(opinion(0.4, 0.6), advice, 0.5)).states == ("?", "pots")
     assert decoded(advised(opinion(0.1, 0.6), advice, 0.5)).states == ("?", "?")
+
+
+def test_paths_are_drawn_as_often_as_their_weights_say():
+    rng = np.random.default_rng(0)
+    scores, transitions = rng.normal(size=(3, 6)), LEGAL + rng.normal(size=(6, 6))
+    paths = np.array(list(product(d.TAGS, repeat=3)))
+    weights = softmax(scores[range(3), paths].sum(1) + transitions[paths[:, :-1], paths[:, 1:]].sum(1))
+    drawn = d.drawn_paths(scores, transitions, 50_000, rng)
+    shares = np.bincount(drawn @ [36, 6, 1], minlength=len(paths)) / len(drawn)
+    assert shares == pytest.approx(weights, abs=0.006) and not shares[weights == 0].any()
+
+
+def test_the_consensus_takes_a_likely_move_whose_every_place_is_less_likely_than_no_move():
+    assert consensus([opinion(0.62, 0.58)], STEP, ["water"], 800).tracks[0].states == ("?", "pots")
+    assert consensus([opinion(0.3, 0.99)], STEP, ["water"], 800).tracks[0].states == ("?", "?")
+
+
+def test_a_sure_member_outweighs_two_doubtful_ones():
+    doubtful, sure = opinion(0.9, 0.45), opinion(0.9, 0.99)
+    assert consensus([doubtful], STEP, ["water"], 800).tracks[0].states == ("?", "water")
+    assert consensus([doubtful, sure, doubtful], STEP, ["water"], 800).tracks[0].states == ("?", "pots")
 
 
 def test_a_penalty_turns_an_unknown_place_into_a_guess():

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 from clmsm_lib import Grid, InputError, Procedure, Track
 from clmsm_lib.config import assignments
-from clmsm_lib.config.tracking import Adapters, Member, ProposalSettings
+from clmsm_lib.config.tracking import Adapters, Course, ProposalSettings
 from clmsm_lib.config.training import Optimiser, Speed
 from clmsm_lib.data.crowd import worker_grid
 from clmsm_lib.data.labelled import labelled_grids
@@ -19,10 +19,10 @@ from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import default
 from clmsm_lib.pipeline.stages.entities import found
 from clmsm_lib.tracking.examples import full_example
-from clmsm_lib.tracking.lessons import Lesson, merged, taught
+from clmsm_lib.tracking.lessons import Lesson, merged, teach
 from clmsm_lib.tracking.proposal import load_proposer, save_proposer, train_proposer
 from clmsm_lib.tracking.reading import Reading
-from clmsm_lib.tracking.stored import load_tracker, save_tracker
+from clmsm_lib.tracking.stored import adapted_tracker, load_tracker, save_tracker
 from clmsm_lib.training.encoders import load_tokenizer
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -65,8 +65,11 @@ def test_merged_steps_keep_the_states_between_them():
 
 def test_adapters_learn_a_grid_and_are_stored_without_their_base(tiny_encoder, tmp_path):
     adapters = Adapters(base=str(tiny_encoder), rank=2, frozen_layers=1)
-    member = Member(adapters=adapters, epochs=1, optimiser=Optimiser(learning_rate=3e-3))
-    model, _ = taught([Lesson(GOLD, [GOLD])] * 60, member, Speed(), 0, tmp_path, lambda _: 0.0)
+    model, course = (
+        adapted_tracker(adapters, seed=0),
+        Course(epochs=1, optimiser=Optimiser(learning_rate=3e-3)),
+    )
+    teach(model, [Lesson(GOLD, [GOLD])] * 60, course, Speed(), 0, tmp_path, lambda _: 0.0)
     save_tracker(model, tmp_path / "kept", {})
     assert sorted(file.name for file in (tmp_path / "kept").iterdir()) == ["clmsm.json", "heads.safetensors"]
     loaded = load_tracker(tmp_path / "kept")
@@ -87,6 +90,10 @@ def test_the_proposer_learns_what_changes_and_keeps_it_when_saved(tiny_encoder, 
     assert propose(STORY) == ("water", "steam")
     assert propose(Procedure(("...",))) == ()
 
+    (tmp_path / "head.safetensors").write_bytes(b"cut short")
+    with pytest.raises(InputError, match=r"damaged\. Copy or train the entity proposer"):
+        load_proposer.__wrapped__(tmp_path)
+
 
 def test_proposals_are_scored_by_their_last_words():
     assert found(lambda _: ["hot water", "oven", "pan"], [GOLD]) == {"precision": 33.3, "recall": 50.0}
@@ -94,9 +101,14 @@ def test_proposals_are_scored_by_their_last_words():
 
 def test_the_held_out_procedures_are_not_among_those_trained_on():
     train, dev, test = (
-        {grid.procedure.title for grid in labelled_grids(name)} for name in ("train", "dev", "test")
+        {
+            grid.procedure.title.lower()
+            for name in ("procedures", "idiomatic")
+            for grid in labelled_grids(split, name)
+        }
+        for split in ("train", "dev", "test")
     )
-    assert len(train | dev | test) == len(train) + len(dev) + len(test)
+    assert train.isdisjoint(dev | test) and dev.isdisjoint(test)
 
 
 def test_the_first_stored_format_of_each_tracker_opens(tmp_path, monkeypatch):
@@ -116,9 +128,10 @@ def test_the_first_stored_format_of_each_tracker_opens(tmp_path, monkeypatch):
 
 
 def test_retraining_writes_a_tracker_its_card_and_its_scores(tiny_encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(default, "labelled_grids", lambda split: labelled_grids(split)[::12])
+    monkeypatch.setattr(default, "labelled_grids", lambda *which: labelled_grids(*which)[::16])
     member = {"adapters": {"base": str(tiny_encoder), "frozen_layers": 1}, "epochs": 1, "propara_passes": 1}
-    run = Run.open("smoke", ["name=retraining", *assignments(member, "best.default.")])
+    best = {"default": member, "ensemble": {"large": member, "draws": 4}}
+    run = Run.open("smoke", ["name=retraining", *assignments(best, "best.")])
     scores = retrain(run, "default", tmp_path / "made", publishing=False)["model-labelled procedures, test"]
     assert (
         f"| model-labelled procedures, test | {scores['f1']:.1f} ["

@@ -114,3 +114,15 @@ def test_mixing_keeps_each_question_with_its_answer(tiny_encoder):
     )
     assert after == before
     assert [len(group.questions) for group in groups] == [3, 3, 2]
+
+
+def test_procedures_that_share_a_pass_get_the_scores_and_the_losses_that_they_get_alone(tiny_encoder):
+    model = new_tracker("one-pass", tiny_encoder, sparse=False).eval()
+    short = Grid(Procedure(STORY.steps[:1]), tuple(Track(t.name, t.states[:2]) for t in GOLD.tracks[:1]))
+    queries = [GOLD.query, short.query, (Procedure(STORY.steps * 30), ["water"]), GOLD.query]
+    for query, together in zip(queries, model.opinions(queries), strict=True):
+        assert together.tags == pytest.approx(next(model.opinions([query])).tags, abs=1e-4)
+    assert model.track_all([(STORY, []), short.query]) == [Grid(STORY, ()), model.track(*short.query)]
+    examples = [model.examples(grid)[0] for grid in (GOLD, short)]
+    alone = [model([example])["loss"].item() for example in examples]
+    assert model(examples)["loss"].item() == pytest.approx(sum(alone) / 2, rel=1e-5)

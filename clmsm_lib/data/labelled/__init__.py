@@ -1,7 +1,8 @@
 """Model-written and model-labelled procedures, most of them commands, which ProPara lacks.
 
-A procedure's topic is its domain: cooking, household, laboratory, repair or science. `dev` and `test` were
-written apart from `train`, and share no task with it. `docs/data.md` gives the rules of the labels.
+There are two sets: `procedures`, in plain words, and `idiomatic`, worded as recipes, protocols and manuals
+are published. A procedure's topic is its domain: cooking, household, laboratory, repair or science. `dev` and
+`test` were written apart from `train`, and share no task with it. `docs/data.md` has the labels' rules.
 """
 
 from pathlib import Path
@@ -10,9 +11,9 @@ from clmsm_lib.data.grids import read_grids
 from clmsm_lib.procedure import Grid
 
 
-def labelled_file(split: str) -> Path:
-    return Path(__file__).with_name(f"{split}.jsonl")
+def labelled_file(split: str, name: str) -> Path:
+    return Path(__file__).with_name(f"{name}.{split}.jsonl")
 
 
-def labelled_grids(split: str) -> list[Grid]:
-    return read_grids(labelled_file(split))
+def labelled_grids(split: str, name: str) -> list[Grid]:
+    return read_grids(labelled_file(split, name))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from clmsm_lib.config.tracking import TrackingTask
+from clmsm_lib.config.tracking import OnePassSettings, TrackingTask
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.pipeline.cache import Stage
 from clmsm_lib.pipeline.run import Run
@@ -21,7 +21,7 @@ def scaled(run: Run) -> Run:
     def frozen(task: TrackingTask) -> TrackingTask:
         if not own.frozen_epochs:
             return task
-        head = task.one_pass.model_copy(update={"trained": "head", "epochs": own.frozen_epochs})
+        head = OnePassSettings(trained="head", epochs=own.frozen_epochs)
         return task.model_copy(update={"trackers": ("one-pass",), "one_pass": head})
 
     return run.changed(

@@ -1,37 +1,46 @@
-"""Our best ProPara system: the shipped tracker's network and AQA, in one constrained decoder."""
+"""Our best ProPara system: the consensus of RoBERTa-large and of several seeds of the default's network."""
 
 from pathlib import Path
 
 from clmsm_lib.data.actions import write_actions
 from clmsm_lib.pipeline.cache import Stage
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import analogy, default
+from clmsm_lib.pipeline.stages import default
+from clmsm_lib.pipeline.stages.encoders import short_name
 from clmsm_lib.pipeline.stages.propara import System, benchmark
+from clmsm_lib.progress import bar
 
 
 def predictions(run: Run, seed: int) -> Stage:
-    settings, aqa = run.settings.best.hybrid, analogy.aqa(run)
-    network = default.trained(run, run.settings.best.default, seed)
+    """No two seeds' ensembles share a member."""
+    data, settings = benchmark(run), run.settings.best.ensemble
+    seeds = range(seed * settings.default_seeds, (seed + 1) * settings.default_seeds)
+    members = (
+        *(default.trained(run, run.settings.best.default, each) for each in seeds),
+        default.trained(run, settings.large, seed),
+    )
 
     def build(folder: Path) -> None:
-        from clmsm_lib.tracking.advice import advised
-        from clmsm_lib.tracking.opinion import decode
+        from clmsm_lib.tracking.consensus import consensus
         from clmsm_lib.tracking.stored import load_one_pass
 
-        model = load_one_pass(network.path)
+        models = [load_one_pass(member.path) for member in members]
         for split in ("dev", "test"):
-            grids = []
-            for advice in aqa.grids(split)[0]:
-                opinion = advised(
-                    model.opinion(advice.procedure, advice.entities), advice, settings.aqa_bonus
-                )
-                grids.append(decode(opinion, advice.procedure, advice.entities, settings.decoding))
+            queries = [gold.query for gold in data.grids(split)]
+            opinions = zip(*(model.opinions(queries) for model in models), strict=True)
+            grids = [
+                consensus(own, *query, settings.draws)
+                for query, own in zip(bar(queries, "Consensus"), opinions, strict=True)
+            ]
             write_actions(folder / f"{split}.tsv", grids)
 
-    return Stage("propara-best", build, {"hybrid": settings}, (network, *aqa.stages.values()))
+    return Stage("propara-best", build, {"draws": settings.draws}, members)
 
 
 def system(run: Run) -> System:
+    base, ensemble = run.settings.best.default, run.settings.best.ensemble
+    small, large = (short_name(member.adapters.base) for member in (base, ensemble.large))
+    encoder = f"{large} and {ensemble.default_seeds} × {small}, adapters"
+    budget = f"large: {default.budget(ensemble.large)}; the others: {default.budget(base)}"
     stages = {seed: predictions(run, seed) for seed in run.settings.seeds}
-    encoder = f"{default.encoder_name(run)}; AQA"
-    return System("best", benchmark(run), stages, encoder, "that of `default`, and that of `aqa`")
+    return System("best", benchmark(run), stages, encoder, budget)

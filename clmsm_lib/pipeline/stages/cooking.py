@@ -96,6 +96,9 @@ class Cooking:
             return np.array([location_accuracy(self.questions(wanted), found) for wanted, found in pairs])
         return np.array([location_change_f1(wanted, found) for wanted, found in pairs])
 
+    def score(self, gold: Sequence[Grid], track: Tracker) -> float:
+        return Measurement([self.points(gold, _predict(gold, track))]).value
+
     @cached_property
     def _read(self) -> tuple[list[Fold], dict[str, list[Question]], dict[str, int]]:
         names, path = ("train", "test", "dev"), self.source.path
@@ -133,11 +136,7 @@ def data_sets(run: Run) -> list[Cooking]:
 
 
 def _predict(grids: Sequence[Grid], track: Tracker) -> list[Grid]:
-    return [track(gold.procedure, gold.entities) for gold in grids if gold.tracks]
-
-
-def _score(data: Cooking, gold: Sequence[Grid], track: Tracker) -> float:
-    return Measurement([data.points(gold, _predict(gold, track))]).value
+    return [track(*gold.query) for gold in grids if gold.tracks]
 
 
 def _cross_validate(data: Cooking, fit: Callable[[int, Fold], Tracker], folder: Path) -> None:
@@ -163,7 +162,7 @@ def predictions(chosen: Setup, data: Cooking, seed: int) -> Stage:
         def fit(number: int, fold: Fold) -> Tracker:
             model = new_tracker(chosen.kind, encoder.path, data.is_sparse, seed)
             dev = [grid for grid in fold.dev if grid.tracks]
-            validate = partial(_score, data, dev) if dev else None
+            validate = partial(data.score, dev) if dev else None
             name = f"fold-{number + 1}"
             finetune(
                 model, fold.train, settings, speed, seed, folder, name=name, validate=validate, memory=memory

@@ -14,7 +14,7 @@ from clmsm_lib.corpus.tokens import write_tokens
 from clmsm_lib.corpus.triplets import export_triplets, read_triplets, write_triplets
 from clmsm_lib.data import english
 from clmsm_lib.data.ara import ara_procedures
-from clmsm_lib.data.catalog import CATALOG
+from clmsm_lib.data.data_sets import CATALOG
 from clmsm_lib.data.npn import read_koala, read_npn
 from clmsm_lib.data.r2vq import read_r2vq
 from clmsm_lib.data.records import Record

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from clmsm_lib.config.tracking import Member
+from clmsm_lib.config.tracking import Course, Member
 from clmsm_lib.data.actions import Row, write_actions
 from clmsm_lib.data.crowd import worker_grid
 from clmsm_lib.data.labelled import labelled_file, labelled_grids
@@ -22,67 +23,94 @@ from clmsm_lib.pipeline.stages.tracking import dev_f1
 from clmsm_lib.procedure import Grid
 from clmsm_lib.storage import write_json
 
+if TYPE_CHECKING:
+    from clmsm_lib.tracking.one_pass import OnePass
+
 CALIBRATION = "calibration.json"
 
 
 @dataclass(frozen=True)
 class Procedures:
-    """The model-labelled procedures, scored as ProPara is."""
+    """One of the two sets of model-labelled procedures, scored as ProPara is."""
 
-    label = "model-labelled procedures"
+    name: str
+    label: str
 
     @property
     def source(self) -> Source:
-        return Source("labelled", labelled_file("test"))
+        return self.part("test")
 
-    def grids(self, split: str) -> Sequence[Grid]:
-        return labelled_grids(split)
+    def part(self, split: str) -> Source:
+        return Source(self.name, labelled_file(split, self.name))
+
+    def grids(self, split: str) -> list[Grid]:
+        return labelled_grids(split, self.name)
 
     def measure(self, split: str, seeds: Sequence[Sequence[Row]]) -> dict[str, Measurement]:
-        return measure(split_of(labelled_grids(split)), seeds)
+        return measure(split_of(self.grids(split)), seeds)
 
     def filed_under(self, split: str) -> tuple[str, str]:
-        return "procedures", split
+        return self.name, split
+
+
+PLAIN = Procedures("procedures", "model-labelled procedures")
+IDIOMATIC = Procedures("idiomatic", "idiomatic model-labelled procedures")
+
+
+def _teach(run: Run, model: "OnePass", course: Course, commands: Procedures, seed: int, folder: Path) -> None:
+    from clmsm_lib.tracking.lessons import Lesson, teach
+    from clmsm_lib.tracking.stored import save_tracker
+
+    data = benchmark(run)
+    labels = data.split("train").labels
+    described = [
+        Lesson(gold, [worker_grid(gold, each) for each in labels[gold.procedure.id]])
+        for gold in data.grids("train")
+    ]
+    lessons = (
+        described * course.propara_passes + [*map(Lesson, commands.grids("train"))] * course.labelled_passes
+    )
+    scores = teach(model, lessons, course, run.settings.speed, seed, folder, partial(dev_f1, data))
+    save_tracker(model, folder, {"seed": seed, "dev_f1_by_epoch": scores})
 
 
 def trained(run: Run, member: Member, seed: int) -> Stage:
-    data, labelled = benchmark(run), Source("labelled", labelled_file("train"))
-
     def build(folder: Path) -> None:
-        from clmsm_lib.tracking.lessons import Lesson, taught
-        from clmsm_lib.tracking.stored import save_tracker
+        from clmsm_lib.tracking.stored import adapted_tracker
 
-        split = data.split("train")
-        described = [
-            Lesson(gold, [worker_grid(gold, labels) for labels in split.labels[gold.procedure.id]])
-            for gold in split.grids
-        ]
-        commands = list(map(Lesson, labelled_grids("train")))
-        lessons = described * member.propara_passes + commands * member.labelled_passes
-        model, scores = taught(lessons, member, run.settings.speed, seed, folder, partial(dev_f1, data))
-        save_tracker(model, folder, {"seed": seed, "dev_f1_by_epoch": scores})
+        _teach(run, adapted_tracker(member.adapters, seed), member, PLAIN, seed, folder)
 
-    inputs = named_encoder(member.adapters.base), data.source, labelled
+    inputs = named_encoder(member.adapters.base), benchmark(run).source, PLAIN.part("train")
     return Stage("adapted-tracker", build, {"member": member, "seed": seed}, inputs)
 
 
+def idiomatic(run: Run, seed: int) -> Stage:
+    """The default's network, taught the idiom of published text. ProPara is mixed in against forgetting."""
+    start, course = trained(run, run.settings.best.default, seed), run.settings.best.idiomatic
+
+    def build(folder: Path) -> None:
+        from clmsm_lib.tracking.stored import load_one_pass
+
+        _teach(run, load_one_pass(start.path), course, IDIOMATIC, seed, folder)
+
+    return Stage("idiomatic-tracker", build, {"course": course}, (start, IDIOMATIC.part("train")))
+
+
 def tracker(run: Run, seed: int) -> Stage:
-    """The trained tracker, with its decoding settings, and its confidences fitted on both dev splits."""
-    data, decoding = benchmark(run), run.settings.best.decoding
-    start = trained(run, run.settings.best.default, seed)
+    """The trained tracker, with its decoding settings, and its confidences fitted on all dev splits."""
+    start, decoding = idiomatic(run, seed), run.settings.best.decoding
 
     def build(folder: Path) -> None:
         from clmsm_lib.tracking.stored import load_one_pass, save_tracker
 
-        model, golds = load_one_pass(start.path), [*data.grids("dev"), *labelled_grids("dev")]
+        golds = [gold for data in (benchmark(run), PLAIN, IDIOMATIC) for gold in data.grids("dev")]
+        model = load_one_pass(start.path)
         model.decoding = decoding
-        slope, intercept = fit_calibration(
-            golds, [model.track(gold.procedure, gold.entities) for gold in golds]
-        )
+        slope, intercept = fit_calibration(golds, model.track_all([gold.query for gold in golds]))
         model.decoding = decoding.model_copy(update={"slope": slope, "intercept": intercept})
         save_tracker(model, folder, {"seed": seed})
 
-    inputs = start, Source("labelled", labelled_file("dev"))
+    inputs = start, PLAIN.part("dev"), IDIOMATIC.part("dev")
     return Stage("default-tracker", build, {"decoding": decoding}, inputs)
 
 
@@ -90,9 +118,9 @@ def _predictions(model: Stage, data: Benchmark | Procedures | Cooking) -> Stage:
     def build(folder: Path) -> None:
         from clmsm_lib.tracking.stored import load_one_pass
 
-        track, calibrations = load_one_pass(model.path).track, {}
+        track_all, calibrations = load_one_pass(model.path).track_all, {}
         for split in splits(data):
-            grids = [track(gold.procedure, gold.entities) for gold in data.grids(split)]
+            grids = track_all([gold.query for gold in data.grids(split)])
             write_actions(folder / f"{split}.tsv", grids)
             if not isinstance(data, Cooking):  # whose labels are no events
                 calibrations[split] = calibration(data.grids(split), grids)
@@ -105,27 +133,22 @@ def splits(data: object) -> tuple[str, ...]:
     return ("test",) if isinstance(data, Cooking) else ("dev", "test")
 
 
-def encoder_name(run: Run) -> str:
-    return f"{short_name(run.settings.best.default.adapters.base)}, adapters"
-
-
-def budget(member: Member) -> str:
-    passes = f"{member.epochs * member.propara_passes} passes over ProPara with its workers' answers"
-    labelled = f", {member.epochs * member.labelled_passes} over the model-labelled procedures"
-    return passes + labelled * bool(member.labelled_passes)
+def budget(course: Course) -> str:
+    described, commands = course.epochs * course.propara_passes, course.epochs * course.labelled_passes
+    passes = f"{described} pass{'es' * (described != 1)} over ProPara with its workers' answers"
+    return passes + f", {commands} over model-labelled procedures" * bool(commands)
 
 
 def systems(run: Run) -> list[System]:
     """On ProPara, on the model-labelled procedures, and on R2VQ, which it never trains on."""
-    member, models = run.settings.best.default, {seed: tracker(run, seed) for seed in run.settings.seeds}
-    data_sets = benchmark(run), Procedures(), Cooking(run.source("r2vq"), run.settings.cooking.folds)
+    models = {seed: tracker(run, seed) for seed in run.settings.seeds}
+    data_sets = benchmark(run), PLAIN, IDIOMATIC, Cooking(run.source("r2vq"), run.settings.cooking.folds)
+    settings = run.settings.best
+    encoder = f"{short_name(settings.default.adapters.base)}, adapters"
+    spent = f"{budget(settings.default)}; then {budget(settings.idiomatic)} (the idiomatic set)"
     return [
         System(
-            "default",
-            data,
-            {seed: _predictions(each, data) for seed, each in models.items()},
-            encoder_name(run),
-            budget(member),
+            "default", data, {seed: _predictions(each, data) for seed, each in models.items()}, encoder, spent
         )
         for data in data_sets
     ]

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from clmsm_lib.data.labelled import labelled_file, labelled_grids
-from clmsm_lib.pipeline.cache import Source, Stage
+from clmsm_lib.pipeline.cache import Stage
 from clmsm_lib.pipeline.run import Run
+from clmsm_lib.pipeline.stages.default import IDIOMATIC, PLAIN
 from clmsm_lib.pipeline.stages.encoders import named_encoder
 from clmsm_lib.pipeline.stages.propara import benchmark
 from clmsm_lib.procedure import Grid, Procedure, aliases
@@ -43,17 +43,21 @@ def proposer(run: Run) -> Stage:
     def build(folder: Path) -> None:
         from clmsm_lib.tracking.proposal import save_proposer, train_proposer
 
-        grids = [*data.grids("train"), *labelled_grids("train")]
+        grids = [grid for each in (data, PLAIN, IDIOMATIC) for grid in each.grids("train")]
         model = train_proposer(grids, settings, run.settings.speed, folder)
         scores = {
             f"{data.label}, dev": found(model, data.grids("dev")),
-            **{f"model-labelled, {split}": found(model, labelled_grids(split)) for split in ("dev", "test")},
+            **{
+                f"{each.label}, {split}": found(model, each.grids(split))
+                for each in (PLAIN, IDIOMATIC)
+                for split in ("dev", "test")
+            },
         }
         save_proposer(model, folder, {"scores": scores})
         rows = "".join(f"| {name} | {own['precision']} | {own['recall']} |\n" for name, own in scores.items())
         write_text(folder / "MODEL_CARD.md", _CARD.format(settings=settings, data=data.label, rows=rows))
 
-    inputs = named_encoder(settings.base), data.source, Source("labelled", labelled_file("train"))
+    inputs = named_encoder(settings.base), data.source, PLAIN.part("train"), IDIOMATIC.part("train")
     return Stage("entity-proposer", build, {"proposal": settings}, inputs)
 
 

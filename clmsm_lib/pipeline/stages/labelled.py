@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from clmsm_lib import shipped
 from clmsm_lib.data import catalog
-from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.pipeline.cache import Input, Source, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.cooking import Cooking
-from clmsm_lib.procedure import Grid, Tracker
+from clmsm_lib.procedure import Grid
 from clmsm_lib.storage import digest_of
 
 
@@ -44,13 +44,7 @@ def npn_tracker(run: Run, encoder: Input) -> Stage:
 
         (fold,), model = data.folds, new_tracker(kind, encoder.path, data.is_sparse, seed)
         dev = [grid for grid in fold.dev if grid.tracks]
-
-        def score(track: Tracker) -> float:
-            return Measurement(
-                [data.points(dev, [track(gold.procedure, gold.entities) for gold in dev])]
-            ).value
-
-        speed = run.settings.speed
+        score, speed = partial(data.score, dev), run.settings.speed
         history = finetune(model, fold.train, settings, speed, seed, folder, validate=score if dev else None)
         scores = {data.metric: score(model.eval().track)} if dev else {}
         save_tracker(model, folder, {"seed": seed, "history": history, "data": data.label, "dev": scores})

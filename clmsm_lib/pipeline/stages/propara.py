@@ -62,7 +62,7 @@ def benchmark(run: Run) -> Benchmark:
 
 def write_predictions(tracker: Tracker, data: Benchmark, split: str, folder: Path) -> None:
     """Write `<split>.tsv`, where `System` looks for it."""
-    grids = [tracker(gold.procedure, gold.entities) for gold in data.split(split).grids]
+    grids = [tracker(*gold.query) for gold in data.split(split).grids]
     write_actions(folder / f"{split}.tsv", grids)
 
 

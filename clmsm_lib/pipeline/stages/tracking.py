@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from clmsm_lib.config.tracking import TrackerKind, TrackerSettings, TrackingTask
-from clmsm_lib.data.actions import rows_of
+from clmsm_lib.data.actions import rows_of, write_actions
 from clmsm_lib.metrics import document
 from clmsm_lib.pipeline.cache import Input, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import pretraining, squad
 from clmsm_lib.pipeline.stages.encoders import short_name
-from clmsm_lib.pipeline.stages.propara import Benchmark, System, benchmark, write_predictions
+from clmsm_lib.pipeline.stages.propara import Benchmark, System, benchmark
 from clmsm_lib.procedure import Tracker
 
 _STAGE_VERSION = {"one-pass": 2, "tslm": 1}
@@ -84,7 +84,9 @@ def tracker(chosen: Setup, seed: int, start: Input | None = None) -> Stage:
         history = finetune(model, grids, settings, speed, seed, folder, validate=partial(dev_f1, data))
         save_tracker(model, folder, {"seed": seed, "history": history})
         for split in ("dev", "test"):
-            write_predictions(model.track, data, split, folder)
+            write_actions(
+                folder / f"{split}.tsv", model.track_all([gold.query for gold in data.grids(split)])
+            )
 
     tokens = 0 if settings.trained == "head" else settings.epochs * _TOKENS_AN_EPOCH[chosen.kind]
     return Stage(
@@ -99,7 +101,7 @@ def tracker(chosen: Setup, seed: int, start: Input | None = None) -> Stage:
 
 def dev_f1(data: Benchmark, track: Tracker) -> float:
     dev = data.split("dev")
-    predicted = rows_of(track(gold.procedure, gold.entities) for gold in dev.grids)
+    predicted = rows_of(track(*gold.query) for gold in dev.grids)
     return document.score(document.tally(dev.answers, predicted))["f1"]
 
 
