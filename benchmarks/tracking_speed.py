@@ -1,6 +1,6 @@
 """The one-pass tracker against TSLM, with one encoder, on the same ProPara paragraphs.
 
-    python benchmarks/tracking_speed.py --paragraphs 30 --format json
+    python benchmarks/tracking_speed.py --paragraphs 60 --format json
 
 Training is one epoch with the `quick` profile's settings, from reading the text to the last update.
 """
@@ -40,7 +40,7 @@ def measure(run: Run, kind: TrackerKind, encoder: Path, grids: list[Grid]) -> di
 def main() -> None:
     run = Run.open("quick")
     parser = workload.arguments(__doc__, run.settings.encoder)
-    parser.add_argument("--paragraphs", type=int, default=30, help="spread evenly over the training set")
+    parser.add_argument("--paragraphs", type=int, default=60, help="spread evenly over the training set")
     options = parser.parse_args()
     data, encoder = benchmark(run), named_encoder(options.encoder).path
     train = data.split("train").grids

@@ -11,7 +11,7 @@ from clmsm_lib.tracking.reading import Reading
 from clmsm_lib.training.encoders import last_hidden
 from clmsm_lib.training.schedule import split_by_tokens
 
-_TOKENS_AT_ONCE = 768  # enough to keep a CPU's matrix products near their peak, with little padding
+_TOKENS_AT_ONCE = 512  # enough to keep a CPU's matrix products near their peak, with little padding
 
 Ids = tuple[int, ...]
 

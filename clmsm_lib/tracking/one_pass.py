@@ -90,10 +90,11 @@ class OnePass(nn.Module):
             readings = [Reading.of(procedure.steps, entities, self.tokenizer) for procedure, entities in part]
             yield from map(self._opinion, readings, self._encode(readings))
 
+    @torch.inference_mode()
     def _opinion(self, reading: Reading, encoded: Encoded) -> Opinion:
         vectors, scores = self.events(encoded, reading)
 
-        @torch.no_grad()
+        @torch.inference_mode()
         def where(stays: np.ndarray) -> np.ndarray:
             alone, among_others = self.places(encoded, reading, vectors, torch.from_numpy(stays))
             return (alone if self.sparse else among_others).cpu().numpy()

@@ -143,7 +143,7 @@ def train(task: Task, settings: Optimiser, speed: Speed, folder: Path) -> Histor
 
 def _check_weights(task: Task, done: int) -> None:
     """A gradient can overflow while its loss does not, and such weights must never be stored."""
-    if not all(weight.isfinite().all() for weight in trained_weights(task.model).values()):
+    if not all(weight.sum().isfinite() for weight in trained_weights(task.model).values()):
         raise InputError(f"The weights of {task.name} are not finite after update {done}. {_DIVERGED}")
 
 
