@@ -94,7 +94,7 @@ class ProposalSettings(Section):
 
 
 class Ensemble(Section):
-    default_seeds: PositiveInt = 2
+    default_seeds: PositiveInt = 3
     """Members that are trained as `best.default` says."""
     large: Member = Member(
         adapters=Adapters(base="FacebookAI/roberta-large", frozen_layers=9),

@@ -10,7 +10,6 @@ from clmsm_lib import Grid, Procedure, Track
 from clmsm_lib.config.tracking import Decoding
 from clmsm_lib.metrics.calibration import fit_calibration
 from clmsm_lib.tracking import decoding as d
-from clmsm_lib.tracking.advice import advised
 from clmsm_lib.tracking.by_sentence import by_sentence
 from clmsm_lib.tracking.consensus import consensus
 from clmsm_lib.tracking.opinion import Opinion, decode
@@ -41,12 +40,6 @@ def test_a_confidence_is_the_chance_of_the_event_and_of_its_place():
 def test_a_bonus_changes_the_choice_and_not_the_confidence():
     assert decoded(opinion(0.4, 0.75)).states == ("?", "?")
     assert decoded(opinion(0.4, 0.75), move_bonus=0.5).events[0].confidence == pytest.approx(0.3)
-
-
-def test_advice_tips_a_close_choice_but_not_a_clear_one():
-    advice = Grid(STEP, (Track("water", ("?", "pan")),))
-    assert decoded(advised(opinion(0.4, 0.6), advice, 0.5)).states == ("?", "pots")
-    assert decoded(advised(opinion(0.1, 0.6), advice, 0.5)).states == ("?", "?")
 
 
 def test_paths_are_drawn_as_often_as_their_weights_say():

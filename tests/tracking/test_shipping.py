@@ -130,7 +130,7 @@ def test_the_first_stored_format_of_each_tracker_opens(tmp_path, monkeypatch):
 def test_retraining_writes_a_tracker_its_card_and_its_scores(tiny_encoder, tmp_path, monkeypatch):
     monkeypatch.setattr(default, "labelled_grids", lambda *which: labelled_grids(*which)[::16])
     member = {"adapters": {"base": str(tiny_encoder), "frozen_layers": 1}, "epochs": 1, "propara_passes": 1}
-    best = {"default": member, "ensemble": {"large": member, "draws": 4}}
+    best = {"default": member, "ensemble": {"large": member, "default_seeds": 2, "draws": 4}}
     run = Run.open("smoke", ["name=retraining", *assignments(best, "best.")])
     scores = retrain(run, "default", tmp_path / "made", publishing=False)["model-labelled procedures, test"]
     assert (
