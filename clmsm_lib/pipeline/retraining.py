@@ -68,9 +68,14 @@ def _tracker(run: Run, folder: Path) -> dict[str, Any]:
         for split, figures in system.stages[seed].read(default.CALIBRATION).items()
     }
     default.tracker(run, seed).copy_product(folder)
-    text = card(run.settings.best.default.adapters, results, _by_domain(systems[1]), calibrations)
+    own = {systems[0].data.label: _first_seed(systems[0]), **_by_domain(systems[1])}
+    text = card(run.settings.best.default.adapters, results, own, calibrations)
     write_text(folder / "MODEL_CARD.md", text)
     return {**_summary(results), "calibration": calibrations}
+
+
+def _first_seed(system: System) -> float:
+    return system.data.measure("test", [rows_of(system.grids("test")[0])])["f1"].value
 
 
 def _by_domain(system: System) -> dict[str, float]:
@@ -80,7 +85,7 @@ def _by_domain(system: System) -> dict[str, float]:
         wanted, found = (
             [grid for grid in own if grid.procedure.topic == domain] for own in (gold, predicted)
         )
-        scores[domain] = evaluate(split_of(wanted), rows_of(found))["document"]["f1"]
+        scores[f"model-labelled {domain}"] = evaluate(split_of(wanted), rows_of(found))["document"]["f1"]
     return scores
 
 

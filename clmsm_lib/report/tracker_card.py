@@ -28,7 +28,7 @@ From {seeds}, with 95% intervals, given the gold entities. Decoding settings wer
 model-labelled sets follow the same rules of labelling as their training splits, so they flatter the tracker.
 
 {scores}
-Document F1 of these weights on the plain model-labelled test set: {domains}.
+Document F1 of these weights alone, on test splits: {own}.
 
 ## Confidences
 
@@ -49,7 +49,7 @@ fitted on the three dev splits together. The error is the expected calibration e
 def card(
     adapters: Adapters,
     results: Sequence[Result],
-    domains: Mapping[str, float],
+    first_seed: Mapping[str, float],
     calibrations: Mapping[str, Mapping[str, float]],
 ) -> str:
     shown = ("f1", "macro", "location_accuracy")
@@ -76,6 +76,6 @@ def card(
         budget=results[0].budget,
         seeds=f"{seeds} seed{'s' * (seeds > 1)}",
         scores=markdown(scores),
-        domains=", ".join(f"{name} {score:.1f}" for name, score in domains.items()),
+        own=", ".join(f"{name} {score:.1f}" for name, score in first_seed.items()),
         calibrations=markdown(rows),
     )
