@@ -68,19 +68,17 @@ def _tracker(run: Run, folder: Path) -> dict[str, Any]:
         for split, figures in system.stages[seed].read(default.CALIBRATION).items()
     }
     default.tracker(run, seed).copy_product(folder)
-    own = {systems[0].data.label: _first_seed(systems[0]), **_by_domain(systems[1])}
-    text = card(run.settings.best.default.adapters, results, own, calibrations)
+    text = card(run.settings.best.default.adapters, results, _first_seed(*systems[:2]), calibrations)
     write_text(folder / "MODEL_CARD.md", text)
     return {**_summary(results), "calibration": calibrations}
 
 
-def _first_seed(system: System) -> float:
-    return system.data.measure("test", [rows_of(system.grids("test")[0])])["f1"].value
-
-
-def _by_domain(system: System) -> dict[str, float]:
-    """The first seed's document F1."""
-    gold, predicted, scores = system.data.grids("test"), system.grids("test")[0], {}
+def _first_seed(propara: System, plain: System) -> dict[str, float]:
+    """Document F1 on ProPara's test split, and on each domain of the plain procedures' one."""
+    scores = {
+        propara.data.label: propara.data.measure("test", [rows_of(propara.grids("test")[0])])["f1"].value
+    }
+    gold, predicted = plain.data.grids("test"), plain.grids("test")[0]
     for domain in sorted({grid.procedure.topic for grid in gold}):
         wanted, found = (
             [grid for grid in own if grid.procedure.topic == domain] for own in (gold, predicted)

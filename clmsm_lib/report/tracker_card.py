@@ -41,6 +41,7 @@ fitted on the three dev splits together. The error is the expected calibration e
 - It reads English. A place is a phrase of the text, of up to five words, or else unknown.
 - It seeks a place within ten steps of an entity's arrival or departure. It learnt from short procedures.
 - Published recipes, which leave vessels unnamed, are its weak spot: see R2VQ above.
+- Contents do not always move with their vessel.
 - A step gives only the state at its end, and an entity is in one place at a time.
 - Nothing that it says is fit for decisions about safety.
 """

@@ -29,8 +29,8 @@ def predictions(run: Run, seed: int) -> Stage:
             queries = [gold.query for gold in data.grids(split)]
             opinions = zip(*(model.opinions(queries) for model in models), strict=True)
             grids = [
-                consensus(own, *query, settings.draws)
-                for query, own in zip(bar(queries, "Consensus"), opinions, strict=True)
+                consensus(own, procedure, entities, settings.draws)
+                for (procedure, entities), own in zip(bar(queries, "Consensus"), opinions, strict=True)
             ]
             write_actions(folder / f"{split}.tsv", grids)
 
