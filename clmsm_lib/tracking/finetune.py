@@ -57,7 +57,7 @@ def finetune(
         raise InputError("No training procedure has a label to learn from. Check the labelled data.")
     if isinstance(model, Tslm) and isinstance(settings, TslmSettings):
         model.start_time_embedding(settings.time_scale)
-    updates = _updates(examples, settings, seed)
+    updates = _updates(model, examples, settings, seed)
     if settings.trained != "all":
         frozen = model.encoder if settings.trained == "head" else model.encoder.get_input_embeddings()
         frozen.requires_grad_(False)
@@ -75,10 +75,13 @@ def finetune(
     return train(task, settings.optimiser, speed, folder)
 
 
-def _updates(examples: Sequence[Any], settings: TrackerSettings, seed: int) -> list[Update]:
+def _updates(
+    model: NeuralTracker, examples: Sequence[Any], settings: TrackerSettings, seed: int
+) -> list[Update]:
     """One epoch's, to be shuffled."""
-    if isinstance(settings, TslmSettings):
-        dealt = mixed(examples, settings.mixed_questions, seed) if settings.mixed_questions else examples
+    if isinstance(model, Tslm):
+        size = settings.mixed_questions if isinstance(settings, TslmSettings) else 0
+        dealt = mixed(examples, size, seed) if size else examples
         return [Update([example], example.tokens) for example in dealt]
     size = settings.procedures_per_update if isinstance(settings, OnePassSettings) else 1
     lengths = [example.tokens for example in examples]
