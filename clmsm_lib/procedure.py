@@ -86,6 +86,7 @@ class Grid:
 Query = tuple[Procedure, Sequence[str]]
 Tracker = Callable[[Procedure, Sequence[str]], Grid]
 """Turns a procedure and its entities' names into a grid."""
+BatchTracker = Callable[[Sequence[Query]], list[Grid]]
 
 
 def aliases(name: str) -> tuple[str, ...]:

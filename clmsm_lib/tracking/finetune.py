@@ -12,7 +12,7 @@ from transformers import AutoModelForQuestionAnswering
 from clmsm_lib.config.tracking import OnePassSettings, TrackerKind, TrackerSettings, TslmSettings
 from clmsm_lib.config.training import Speed
 from clmsm_lib.errors import InputError
-from clmsm_lib.procedure import UNLABELLED, Grid, Tracker
+from clmsm_lib.procedure import UNLABELLED, BatchTracker, Grid
 from clmsm_lib.tracking.one_pass import OnePass
 from clmsm_lib.tracking.stored import NeuralTracker
 from clmsm_lib.tracking.tslm import Tslm, mixed
@@ -42,7 +42,7 @@ def finetune(
     folder: Path,
     *,
     name: str = "tracker",
-    validate: Callable[[Tracker], float] | None = None,
+    validate: Callable[[BatchTracker], float] | None = None,
     memory: dict[tuple[int, ...], Tensor] | None = None,
 ) -> History:
     """Train in place: some procedures an update for the one-pass tracker, an entity or a mix for TSLM.
@@ -68,7 +68,7 @@ def finetune(
     def update(number: int, *_: int) -> Update:
         return updates[examples_of(number, len(updates), 1, seed)[0]]
 
-    score = (lambda: validate(model.track)) if validate else None
+    score = (lambda: validate(model.track_all)) if validate else None
     task = Task(
         name, model, update, settings.epochs * len(updates), len(updates), seed, score, settings.keep_best
     )

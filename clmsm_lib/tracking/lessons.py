@@ -9,7 +9,7 @@ import numpy as np
 
 from clmsm_lib.config.tracking import Course
 from clmsm_lib.config.training import Speed
-from clmsm_lib.procedure import ABSENT, Grid, Track, Tracker
+from clmsm_lib.procedure import ABSENT, BatchTracker, Grid, Track
 from clmsm_lib.tracking.one_pass import OnePass
 from clmsm_lib.training.dropout import set_dropout
 from clmsm_lib.training.loop import Task, Update, train
@@ -33,7 +33,7 @@ def teach(
     speed: Speed,
     seed: int,
     folder: Path,
-    validate: Callable[[Tracker], float],
+    validate: Callable[[BatchTracker], float],
 ) -> list[float]:
     """Train in place. Returns the validation score after each epoch."""
     set_dropout(model, in_attention=False)
@@ -50,7 +50,7 @@ def teach(
         return Update([examples], examples[0].tokens)
 
     updates = course.epochs * len(lessons)
-    task = Task("tracker", model, update, updates, len(lessons), seed, lambda: validate(model.track))
+    task = Task("tracker", model, update, updates, len(lessons), seed, lambda: validate(model.track_all))
     history = train(task, course.optimiser, speed, folder)
     return [row["validation"] for row in history if "validation" in row]
 

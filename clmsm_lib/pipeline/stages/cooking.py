@@ -19,7 +19,7 @@ from clmsm_lib.pipeline.cache import Source, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.propara import System
 from clmsm_lib.pipeline.stages.tracking import Setup
-from clmsm_lib.procedure import ABSENT, UNKNOWN, UNLABELLED, Grid, Track, Tracker
+from clmsm_lib.procedure import ABSENT, UNKNOWN, UNLABELLED, BatchTracker, Grid, Track, Tracker
 from clmsm_lib.tracking.baselines import last_mentioned_location, most_common_location
 
 _NAMES = {"npn": "NPN-Cooking", "npn-koala": "NPN-Cooking, KOALA split", "r2vq": "R2VQ"}
@@ -96,8 +96,8 @@ class Cooking:
             return np.array([location_accuracy(self.questions(wanted), found) for wanted, found in pairs])
         return np.array([location_change_f1(wanted, found) for wanted, found in pairs])
 
-    def score(self, gold: Sequence[Grid], track: Tracker) -> float:
-        return Measurement([self.points(gold, _predict(gold, track))]).value
+    def score(self, gold: Sequence[Grid], track_all: BatchTracker) -> float:
+        return Measurement([self.points(gold, track_all([grid.query for grid in gold]))]).value
 
     @cached_property
     def _read(self) -> tuple[list[Fold], dict[str, list[Question]], dict[str, int]]:
@@ -135,14 +135,11 @@ def data_sets(run: Run) -> list[Cooking]:
     return [Cooking(source, run.settings.cooking.folds) for source in found or [run.source("r2vq")]]
 
 
-def _predict(grids: Sequence[Grid], track: Tracker) -> list[Grid]:
-    return [track(*gold.query) for gold in grids if gold.tracks]
-
-
 def _cross_validate(data: Cooking, fit: Callable[[int, Fold], Tracker], folder: Path) -> None:
-    predicted = [
-        grid for number, fold in enumerate(data.folds) for grid in _predict(fold.test, fit(number, fold))
-    ]
+    predicted: list[Grid] = []
+    for number, fold in enumerate(data.folds):
+        track = fit(number, fold)
+        predicted += (track(*gold.query) for gold in fold.test if gold.tracks)
     write_actions(folder / "test.tsv", predicted)
 
 

@@ -46,7 +46,7 @@ def npn_tracker(run: Run, encoder: Input) -> Stage:
         dev = [grid for grid in fold.dev if grid.tracks]
         score, speed = partial(data.score, dev), run.settings.speed
         history = finetune(model, fold.train, settings, speed, seed, folder, validate=score if dev else None)
-        scores = {data.metric: score(model.eval().track)} if dev else {}
+        scores = {data.metric: score(model.eval().track_all)} if dev else {}
         save_tracker(model, folder, {"seed": seed, "history": history, "data": data.label, "dev": scores})
 
     return Stage(f"{name}-{kind}-kept", build, {"tracker": settings, "seed": seed}, (encoder, data.source))

@@ -13,7 +13,7 @@ from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import pretraining, squad
 from clmsm_lib.pipeline.stages.encoders import short_name
 from clmsm_lib.pipeline.stages.propara import Benchmark, System, benchmark
-from clmsm_lib.procedure import Tracker
+from clmsm_lib.procedure import BatchTracker
 
 _STAGE_VERSION = {"one-pass": 2, "tslm": 1}
 _TOKENS_AN_EPOCH = {"one-pass": 35_000, "tslm": 1_013_000}
@@ -99,9 +99,9 @@ def tracker(chosen: Setup, seed: int, start: Input | None = None) -> Stage:
     )
 
 
-def dev_f1(data: Benchmark, track: Tracker) -> float:
+def dev_f1(data: Benchmark, track_all: BatchTracker) -> float:
     dev = data.split("dev")
-    predicted = rows_of(track(*gold.query) for gold in dev.grids)
+    predicted = rows_of(track_all([gold.query for gold in dev.grids]))
     return document.score(document.tally(dev.answers, predicted))["f1"]
 
 
