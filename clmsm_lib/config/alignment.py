@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from clmsm_lib.config.section import Section
 
@@ -18,6 +18,8 @@ class AlignmentSettings(Section):
     """The paper's aligners to run as well."""
     paper_variants: tuple[Literal["recipes", "clmsm"], ...] = ("recipes", "clmsm")
     """The encoders that `paper_aligners` run on."""
+    paper_seeds: NonNegativeInt = 0
+    """How many of the seeds `paper_aligners` run with; 0 for all."""
     best_encoder: str = ""
     """The published encoder under our best aligner, which runs only if one is named."""
     paper_epochs: PositiveInt = 40

@@ -114,7 +114,8 @@ def aligner(run: Run, variant: str, kind: str | None = None) -> System:
     kind = kind or settings.aligner
     epochs = settings.pairwise_epochs if kind == "pairwise" else settings.paper_epochs
     encoder, name, budget = _encoder(run, variant)
-    stages = {seed: _stage(source, kind, encoder, epochs, seed) for seed in run.settings.seeds}
+    seeds = run.settings.seeds[: None if kind == settings.aligner else settings.paper_seeds or None]
+    stages = {seed: _stage(source, kind, encoder, epochs, seed) for seed in seeds}
     return System(f"{kind}-{variant}", source, stages, name, lambda: f"{budget()}; frozen, {epochs} epochs")
 
 

@@ -1,5 +1,6 @@
 """Pre-trained encoders, and their objectives on held-out dishes."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from clmsm_lib.pretraining.job import Job
 from clmsm_lib.report.results import Result
 from clmsm_lib.storage import write_json
 
+SCORES, EXAMPLE = "scores.json", "example.json"
 _SHARED = {"attention_dropout", "max_tokens", "shortest_share", "triplets_per_update", "optimiser", "seed"}
 _OWN = {"untouched": {"head_updates"}, "recipes": {"mlm_updates"}}
 _VARIANT = {"updates", "alpha", "margin", "mlm_head"}
@@ -64,14 +66,18 @@ def held_out(run: Run, variant: str) -> Stage:
         scores = score_held_out(
             encoder.path, Tokens(tokens.path), read_triplets(triplets.path).held_out, *chosen
         )
-        write_json(folder / "scores.json", scores)
+        write_json(folder / EXAMPLE, scores.pop("example"))
+        write_json(folder / SCORES, scores)
 
     used = settings.model_dump(include={"max_tokens", "shortest_share", "held_out_triplets"})
-    return Stage(f"held-out-{variant}", build, used, (encoder, tokens, triplets))
+    return Stage(f"held-out-{variant}", build, used, (encoder, tokens, triplets), version=2)
 
 
 def measure_held_out(run: Run, variant: str) -> dict[str, Measurement]:
-    scores = held_out(run, variant).read("scores.json")
+    return measure(held_out(run, variant).read(SCORES))
+
+
+def measure(scores: Mapping[str, list[list[float]]]) -> dict[str, Measurement]:
     return {
         "masked_step_loss": Measurement([np.array(scores["masked"])], ratio),
         "triplet_accuracy": Measurement([np.array(scores["triplet"])]),
@@ -92,9 +98,10 @@ def budget(run: Run, variant: str, base: str | None = None) -> str:
 def held_out_result(run: Run, variant: str, system: str | None = None) -> Result:
     settings, stage = run.settings, held_out(run, variant)
     scores = {name: measurement.estimate() for name, measurement in measure_held_out(run, variant).items()}
-    data = f"{corpus.corpus_label(run)}, {len(stage.read('scores.json')['triplet'])} triplets"
+    data = f"{corpus.corpus_label(run)}, {len(stage.read(SCORES)['triplet'])} triplets"
     method = (short_name(settings.encoder), budget(run, variant), (settings.pretraining.seed,))
-    return run.record(Result("pretraining", system or variant, "held-out", data, *method, scores))
+    result = Result("pretraining", system or variant, "held-out", data, *method, scores)
+    return run.record(result, {f"seed{settings.pretraining.seed}.json": stage.path / SCORES})
 
 
 def plan_pretrain(run: Run) -> list[Stage]:

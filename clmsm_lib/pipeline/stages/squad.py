@@ -1,5 +1,6 @@
 """Encoders after the SQuAD 2.0 stage."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -76,28 +77,31 @@ def budget(run: Run, encoder: Input) -> str:
     return f"{run.source('squad').label('SQuAD')} {asked:,} questions × {run.settings.squad.epochs}"
 
 
+def measure(asked: Sequence[Question], given: Sequence[str]) -> dict[str, Measurement]:
+    """Answerable questions are also scored apart."""
+    exact, f1 = np.array([exact_match_and_f1(a, q.answers) for a, q in zip(given, asked, strict=True)]).T
+    everything, answerable = np.ones(len(asked)), np.array([bool(q.answers) for q in asked])
+    parts = {
+        "exact_match": (exact, everything),
+        "answer_F1": (f1, everything),
+        "answerable_F1": (f1, answerable),
+    }
+    return {name: Measurement([np.c_[won * counted, counted]]) for name, (won, counted) in parts.items()}
+
+
 def results(run: Run) -> list[Result]:
-    """CLMSM's scores, and those of never answering. Scores on answerable questions are given apart."""
+    """CLMSM's scores, and those of never answering."""
     encoder, asked = pretraining.pretrained(run, "clmsm"), questions(run, "dev")
     stage, data = answers(run, encoder), f"{label(run)}, {len(asked):,} questions"
 
     def result(system: str, given: list[str], model: str, spent: str) -> Result:
-        exact, f1 = np.array([exact_match_and_f1(a, q.answers) for a, q in zip(given, asked, strict=True)]).T
-        everything, answerable = np.ones(len(asked)), np.array([bool(q.answers) for q in asked])
-        parts = {
-            "exact_match": (exact, everything),
-            "answer_F1": (f1, everything),
-            "answerable_F1": (f1, answerable),
-        }
-        scores = {
-            name: Measurement([np.c_[won * counted, counted]]).estimate()
-            for name, (won, counted) in parts.items()
-        }
+        scores = {name: measurement.estimate() for name, measurement in measure(asked, given).items()}
         return Result("squad", system, "dev", data, model, spent, (0,), scores)
 
     spent = f"{pretraining.budget(run, 'clmsm')}, {budget(run, encoder)}"
+    ours = result("clmsm", stage.read("answers.json"), short_name(run.settings.encoder), spent)
     return [
-        run.record(result("clmsm", stage.read("answers.json"), short_name(run.settings.encoder), spent)),
+        run.record(ours, {"seed0.dev.json": stage.path / "answers.json"}),
         run.record(result("never-answer", [""] * len(asked), "none", "none")),
     ]
 
