@@ -13,6 +13,8 @@ from clmsm_lib.metrics.alignment import tally
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.metrics.propara import measure
 from clmsm_lib.pipeline.cache import Source
+from clmsm_lib.pipeline.run import Run
+from clmsm_lib.pipeline.stages import pretraining, squad
 from clmsm_lib.pipeline.stages.cooking import Cooking
 from clmsm_lib.pipeline.stages.default import IDIOMATIC, PLAIN
 from clmsm_lib.report import manual
@@ -43,19 +45,31 @@ def rescore_r2vq(folder, result, files):
     return data.measure("test", [read_rows(file) for file in files])
 
 
+def rescore_pretraining(_, __, files):
+    return pretraining.measure(json.loads(files[0].read_bytes()))
+
+
+def rescore_squad(_, result, files):
+    return squad.measure(squad.questions(Run.open(result.profile), "dev"), json.loads(files[0].read_bytes()))
+
+
 @pytest.mark.parametrize(
     ("task", "rescore"),
     [
         ("propara", rescore_propara),
         ("ara", rescore_ara),
         ("r2vq", rescore_r2vq),
+        ("pretraining", rescore_pretraining),
+        ("squad", rescore_squad),
         ("procedures", rescore_procedures),
         ("idiomatic", rescore_procedures),
     ],
 )
 def test_the_predictions_give_the_recorded_scores(task, rescore, public):
-    folder = None if rescore is rescore_procedures else public(task)
+    folder = None if rescore in (rescore_procedures, rescore_pretraining) else public(task)
     results = [each for each in read_results(REFERENCE / "results.json") if each.task == task]
+    if task in ("pretraining", "squad"):
+        results = [each for each in results if each.predictions]
     assert results
     for result in results:
         for name, found in rescore(folder, result, [REFERENCE / file for file in result.predictions]).items():
