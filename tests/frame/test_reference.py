@@ -68,8 +68,7 @@ def rescore_squad(_, result, files):
 def test_the_predictions_give_the_recorded_scores(task, rescore, public):
     folder = None if rescore in (rescore_procedures, rescore_pretraining) else public(task)
     results = [each for each in read_results(REFERENCE / "results.json") if each.task == task]
-    if task in ("pretraining", "squad"):
-        results = [each for each in results if each.predictions]
+    results = [each for each in results if each.system != "never-answer"]  # which has no file
     assert results
     for result in results:
         for name, found in rescore(folder, result, [REFERENCE / file for file in result.predictions]).items():
