@@ -75,6 +75,13 @@ def test_the_predictions_give_the_recorded_scores(task, rescore, public):
             assert found.value == pytest.approx(result.scores[name].value, abs=1e-3), (result.key, name)
 
 
+def test_the_ablations_share_one_method():
+    """Publishing some variants leaves the others, which may come from a run of another size."""
+    results = [each for each in read_results(REFERENCE / "results.json") if "ablation-" in each.system]
+    methods = {(each.task, each.split, each.data, each.encoder, each.seeds) for each in results}
+    assert sorted(task for task, *_ in methods) == ["ara", "pretraining", "propara", "r2vq"]
+
+
 @pytest.mark.parametrize("page", manual.PAGES)
 def test_the_docs_show_the_recorded_scores(page):
     text, results = (ROOT / page).read_text(encoding="utf-8"), read_results(REFERENCE / "results.json")
