@@ -12,6 +12,7 @@ from clmsm_lib.procedure import Event, Grid, Procedure, Track
 if TYPE_CHECKING:
     from clmsm_lib.api.align import Alignment, align
     from clmsm_lib.api.track import Tracking, track
+    from clmsm_lib.data.procedures import read_procedures
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,15 +25,22 @@ __all__ = [
     "Tracking",
     "__version__",
     "align",
+    "read_procedures",
     "track",
 ]
-_ON_FIRST_USE = {"Alignment": "align", "align": "align", "Tracking": "track", "track": "track"}
+_ON_FIRST_USE = {
+    "Alignment": "api.align",
+    "align": "api.align",
+    "read_procedures": "data.procedures",
+    "Tracking": "api.track",
+    "track": "api.track",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"clmsm_lib.api.{_ON_FIRST_USE[name]}"), name)
+    return getattr(import_module(f"clmsm_lib.{_ON_FIRST_USE[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from clmsm_lib.data import records
+from clmsm_lib.data.corpora import read_corpus
 from clmsm_lib.data.files import decode, open_text, parse_json, straightened, suffix_of
 from clmsm_lib.data.plaintext import parse_procedure
 from clmsm_lib.errors import InputError
@@ -46,6 +47,11 @@ class Entry:
     @property
     def entities(self) -> tuple[str, ...]:
         return entity_names(self.fields.get("entities") or (), self.where)
+
+
+def read_procedures(path: str | Path) -> list[Procedure]:
+    """The procedures in a file, or in a folder at any depth, each with `title`, `ingredients` and `steps`."""
+    return [record for record in read_corpus(Path(path).expanduser()) if isinstance(record, Procedure)]
 
 
 def entry_of(given: Given) -> Entry:
