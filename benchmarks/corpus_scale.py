@@ -22,14 +22,13 @@ from random import Random
 
 import numpy as np
 
-from clmsm_lib.config.corpus import CorpusSettings, TripletSettings
-from clmsm_lib.corpus import names, neighbours
+from clmsm_lib.config import CorpusSettings, TripletSettings
+from clmsm_lib.corpus import names
 from clmsm_lib.corpus.build import build_corpus, read_sources
-from clmsm_lib.corpus.dishes import paired_dishes
-from clmsm_lib.corpus.mining import mine
-from clmsm_lib.corpus.store import Corpus
-from clmsm_lib.corpus.tokens import write_tokens
-from clmsm_lib.data.sample.recipes import sample_recipes
+from clmsm_lib.corpus.names import EXACT_LIMIT, approximate_nearest, exact_nearest
+from clmsm_lib.corpus.store import Corpus, write_tokens
+from clmsm_lib.corpus.triplets import mine, paired_dishes
+from clmsm_lib.data.sample import sample_recipes
 from clmsm_lib.pipeline.cache import circumstances
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import corpus as stages
@@ -134,7 +133,7 @@ def search_and_mine(folder):
     dishes = paired_dishes(Corpus(folder / "corpus"))
     roots = [name.rpartition(" ")[2] for name in dishes.names]
     _, summary = mine(dishes, names.read_vectors(folder), roots, TripletSettings())
-    search = "exact" if len(roots) <= neighbours.EXACT_LIMIT else "FAISS"
+    search = "exact" if len(roots) <= EXACT_LIMIT else "FAISS"
     return {"search": search, "queries": summary["paired_dishes"], "triplets": summary["triplets"]}
 
 
@@ -145,8 +144,8 @@ def recall(profile):
     figures = {"titles": stages.corpus_label(run)}
     for vectors in (every[::8], every):
         queries = np.random.default_rng(0).permutation(len(vectors))[:2000]
-        exact = neighbours.exact_nearest(vectors, queries, 20)
-        found = neighbours.approximate_nearest(vectors, queries, 20)
+        exact = exact_nearest(vectors, queries, 20)
+        found = approximate_nearest(vectors, queries, 20)
         hits = (exact[:, :, None] == found[:, None, :]).any(axis=2)
         figures[f"recall_at_20_of_{len(vectors)}_names"] = round(float(hits.mean()), 4)
     return figures

@@ -20,10 +20,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare c
 from benchmarks import workload
 from clmsm_lib.alignment.features import FrozenEncoder
 from clmsm_lib.alignment.paper import train_paper
-from clmsm_lib.config.tracking import SquadSettings, TrackerSettings
-from clmsm_lib.config.training import Optimiser, Speed
-from clmsm_lib.data.sample.processes import sample_processes
-from clmsm_lib.data.sample.recipes import sample_pairs
+from clmsm_lib.config import Optimiser, Speed, SquadSettings, TrackerSettings
+from clmsm_lib.data.sample import sample_pairs, sample_processes
 from clmsm_lib.data.squad import questions_from
 from clmsm_lib.pretraining.batches import update_of
 from clmsm_lib.pretraining.model import Pretrainer

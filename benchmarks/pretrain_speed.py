@@ -22,14 +22,13 @@ import torch
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout is enough
 
 from benchmarks import workload
-from clmsm_lib.config.training import PretrainingSettings, Speed
+from clmsm_lib.config import PretrainingSettings, Speed
 from clmsm_lib.pipeline.cache import circumstances
 from clmsm_lib.pretraining.batches import update_of
 from clmsm_lib.pretraining.masking import Masked
 from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.variants import JOINT
-from clmsm_lib.training.dropout import set_dropout
-from clmsm_lib.training.encoders import best_device
+from clmsm_lib.training.encoders import best_device, set_dropout
 from clmsm_lib.training.loop import Stepper
 
 Step = Callable[[Sequence[Masked]], object]

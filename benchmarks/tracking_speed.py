@@ -13,7 +13,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout is enough
 
 from benchmarks import workload
-from clmsm_lib.config.tracking import TrackerKind
+from clmsm_lib.config import TrackerKind
 from clmsm_lib.pipeline.cache import circumstances
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.encoders import named_encoder

@@ -17,8 +17,8 @@ import pyarrow as pa
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout is enough
 
 from benchmarks import workload
-from clmsm_lib.config.training import PretrainingSettings, Speed
-from clmsm_lib.corpus.tokens import store_tokens
+from clmsm_lib.config import PretrainingSettings, Speed
+from clmsm_lib.corpus.store import store_tokens
 from clmsm_lib.corpus.triplets import Triplets, write_triplets
 from clmsm_lib.pretraining.job import Job
 from clmsm_lib.training.encoders import write_tiny_encoder

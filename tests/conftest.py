@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from clmsm_lib.data.data_sets import CATALOG
+from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.pipeline.run import Run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -7,8 +7,7 @@ import torch
 from torch.nn.functional import normalize
 
 from clmsm_lib.alignment.features import FrozenEncoder
-from clmsm_lib.alignment.folds import Aligner, links_of
-from clmsm_lib.data.ara import UNLABELLED, ActionGraph, RecipePair
+from clmsm_lib.data.ara import UNLABELLED, ActionGraph, Aligner, RecipePair, links_of
 
 
 def always_none(source: ActionGraph, target: ActionGraph) -> dict[int, int]:

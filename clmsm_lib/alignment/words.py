@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from clmsm_lib.data.ara import ActionGraph
-from clmsm_lib.data.files import straightened
+from clmsm_lib.data.ara import Action, ActionGraph
+from clmsm_lib.data.files import read_text, straightened
 from clmsm_lib.data.plaintext import sentences
 
 STOP = "."
@@ -33,3 +34,28 @@ def split_steps(steps: Sequence[str]) -> tuple[ActionGraph, list[Place]]:
                 words += [*(straightened(word[0]) for word in found), STOP]
                 places += [*(Place(number, *word.span()) for word in found), Place(number, end, end)]
     return ActionGraph("", tuple(words), ()), places
+
+
+# Model-labelled actions in the kinds of text that ARA lacks.
+
+MARKED_FILE = Path(__file__).with_name("marked_actions.txt")
+
+
+def marked_examples() -> dict[str, list[ActionGraph]]:
+    """The procedures of each kind of text."""
+    _, *parts = re.split(r"^= (.+)\n", read_text(MARKED_FILE), flags=re.MULTILINE)
+    return {
+        kind: [unmarked(" ".join(paragraph.split())) for paragraph in text.strip().split("\n\n")]
+        for kind, text in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
+def unmarked(text: str) -> ActionGraph:
+    """The words and actions of `[Stir in] the milk.`"""
+    graph, places = split_steps([re.sub(r"[\[\]]", "", text)])
+    actions = []
+    for before, mark in enumerate(re.finditer(r"\[(.+?)\]", text)):
+        start = mark.start() - 2 * before
+        inside = [word for word, place in enumerate(places) if start < place.end <= start + len(mark[1])]
+        actions.append(Action(inside[0], inside[-1] + 1))
+    return replace(graph, actions=tuple(actions))

@@ -1,15 +1,144 @@
 """From all of a procedure's candidates to one consistent grid."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from clmsm_lib.analogy.programme import Plan, best_plan
-from clmsm_lib.analogy.ranking import correlation_score
-from clmsm_lib.analogy.reconstruction import Reconstruction, reconstruct
-from clmsm_lib.analogy.retrieval import Candidate
-from clmsm_lib.config.analogy import CommonSense, Ranking
-from clmsm_lib.procedure import Grid, Kind, Procedure, Track
+from clmsm_lib.analogy.memory import Candidate, correlation_score
+from clmsm_lib.analogy.semantics import resemblance
+from clmsm_lib.config import CommonSense, Ranking
+from clmsm_lib.procedure import ABSENT, UNKNOWN, Grid, Kind, Procedure, Track, aliases
+
+# Algorithm 1, repaired: the best sequence of changes for one participant, by dynamic programming.
+
+EXISTS, MISSING, JUST_DESTROYED = "exists", "missing", "just destroyed"
+
+
+class Plan(NamedTuple):
+    """`changes` has one item for each step, `None` where nothing happens."""
+
+    score: float
+    exists_at_first: bool
+    changes: tuple[Kind | None, ...]
+
+
+def best_plan(gains: Sequence[Mapping[Kind, float]], mentioned: Sequence[bool], rules: CommonSense) -> Plan:
+    """Maximise the sum of the changes' gains, less penalties. A tie goes to existing, and to no change."""
+    scores = {EXISTS: 0.0, MISSING: 0.0}
+    pointers: list[dict[str, tuple[str, Kind | None]]] = []
+    for offered, named in zip(gains, mentioned, strict=True):
+        reached: dict[str, float] = {}
+        pointers.append({})
+        for kind, gain in ((None, 0.0), *offered.items()):
+            for state, score in scores.items():
+                for following, penalty in _transition(state, kind, named, rules):
+                    if following not in reached or score + gain - penalty > reached[following]:
+                        reached[following], pointers[-1][following] = score + gain - penalty, (state, kind)
+        scores = reached
+    state = max(scores, key=scores.__getitem__)
+    total, changes = scores[state], []
+    for step in reversed(pointers):
+        state, change = step[state]
+        changes.append(change)
+    return Plan(total, state == EXISTS, tuple(reversed(changes)))
+
+
+def _transition(
+    state: str, kind: Kind | None, named: bool, rules: CommonSense
+) -> Iterator[tuple[str, float]]:
+    """The next state and the penalty for going there, unless a hard constraint forbids the change."""
+    if kind is None:
+        yield (EXISTS, 0.0) if state == EXISTS else (MISSING, rules.presence_penalty * named)
+    elif kind == "create":
+        if state != EXISTS or not rules.existence:
+            yield EXISTS, rules.re_existence_penalty * (state == JUST_DESTROYED)
+    elif state == EXISTS or not rules.absence:
+        yield EXISTS if kind == "move" else JUST_DESTROYED, 0.0
+
+
+# From each participant's chosen changes to the grid: collocation, inertia, and two rules of our own.
+
+_SAME_THING = 1.5
+_EARLIER = "earlier location: the last place to which anything went"
+
+
+class Reconstruction(NamedTuple):
+    """Each participant's states, and by (participant, step) the rule that supplied a place there."""
+
+    states: list[list[str]]
+    notes: dict[tuple[int, int], str]
+    carriers: dict[tuple[int, int], int]
+    """By (participant, step), the container that took it along."""
+
+
+def reconstruct(
+    names: Sequence[str],
+    exist_at_first: Sequence[bool],
+    chosen: Sequence[Sequence[Candidate | None]],
+    stated_places: Sequence[Sequence[str]],
+    rules: CommonSense,
+) -> Reconstruction:
+    """`chosen` is indexed by step, then by participant; `stated_places` the other way round."""
+    grid = Reconstruction([[UNKNOWN if exists else ABSENT] for exists in exist_at_first], {}, {})
+    scene = UNKNOWN
+    for step, changes in enumerate(chosen, start=1):
+        scenes = [UNKNOWN if _is(name, scene) or not rules.earlier_locations else scene for name in names]
+        for who, (states, change) in enumerate(zip(grid.states, changes, strict=True)):
+            _fill_back(states, change.before if change else UNKNOWN, rules)
+            if rules.earlier_locations and not (change and change.after == stated_places[who][step - 1]):
+                _fill_back(states, stated_places[who][step - 1], rules)
+            if change and change.kind == "destroy" and states[-1] == UNKNOWN != scenes[who]:
+                _fill_back(states, scene, rules)
+                grid.notes[who, step] = _EARLIER
+            states.append(_following(states[-1], change, rules))
+        sources = [s[-2] for s in grid.states if s[-1] == ABSENT and s[-2] not in (ABSENT, UNKNOWN)]
+        for who, (states, change) in enumerate(zip(grid.states, changes, strict=True)):
+            if change and change.kind == "create" and states[-1] == UNKNOWN:
+                if rules.collocation and sources:
+                    states[-1], grid.notes[who, step] = (
+                        sources[0],
+                        "collocation: it is made where its source was",
+                    )
+                elif scenes[who] != UNKNOWN:
+                    states[-1], grid.notes[who, step] = scene, _EARLIER
+        if rules.containers:
+            _carry(grid, names, changes, step)
+        scene = next((change.after for change in changes if change and change.after != UNKNOWN), scene)
+    return grid
+
+
+def _is(name: str, place: str) -> bool:
+    return any(resemblance(alias, place.split()) >= _SAME_THING for alias in aliases(name))
+
+
+def _following(state: str, change: Candidate | None, rules: CommonSense) -> str:
+    if change is None:
+        return state if rules.inertia or state == ABSENT else UNKNOWN
+    return ABSENT if change.kind == "destroy" else change.after
+
+
+def _fill_back(states: list[str], place: str, rules: CommonSense) -> None:
+    """A thing that leaves a place was there, by inertia, for as long as its place has been unknown."""
+    for at in reversed(range(0 if rules.inertia else len(states) - 1, len(states))):
+        if states[at] != UNKNOWN or place == UNKNOWN:
+            break
+        states[at] = place
+
+
+def _carry(
+    grid: Reconstruction, names: Sequence[str], changes: Sequence[Candidate | None], step: int
+) -> None:
+    for container, move in enumerate(changes):
+        if move and move.kind == "move" and move.after != UNKNOWN:
+            for who, states in enumerate(grid.states):
+                if (
+                    changes[who] is None
+                    and _is(names[container], states[-1])
+                    and not _is(names[who], move.after)
+                ):
+                    states[-1], grid.carriers[who, step] = move.after, container
+                    grid.notes[who, step] = f"container: it goes along with {names[container]}"
 
 
 @dataclass(frozen=True)

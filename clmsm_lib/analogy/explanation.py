@@ -7,13 +7,11 @@ from functools import cache
 from itertools import combinations
 from typing import Any
 
-from clmsm_lib.analogy.decision import Decision
-from clmsm_lib.analogy.logic import ISA, Form, written
-from clmsm_lib.analogy.mentions import resemblance
-from clmsm_lib.analogy.programme import Plan
-from clmsm_lib.analogy.retrieval import Candidate
-from clmsm_lib.config.analogy import LIFTED
-from clmsm_lib.metrics.locations import stem
+from clmsm_lib.analogy.decision import Decision, Plan
+from clmsm_lib.analogy.memory import Candidate
+from clmsm_lib.analogy.semantics import ISA, Form, resemblance, written
+from clmsm_lib.config import LIFTED
+from clmsm_lib.metrics.accuracy import stem
 from clmsm_lib.procedure import UNKNOWN, Event, Kind
 
 _IN_THE_PROGRAMME = ("existence", "absence", "presence", "re-existence")

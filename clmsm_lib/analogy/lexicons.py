@@ -8,8 +8,7 @@ from typing import Any
 import nltk
 from nltk.corpus.reader import FramenetCorpusReader, VerbnetCorpusReader, WordNetCorpusReader
 
-from clmsm_lib.analogy import core
-from clmsm_lib.analogy.ontology import FULL, UNCLASSED, Ontology, ontology_of
+from clmsm_lib.analogy.ontology import FULL, UNCLASSED, VERBS, Ontology, ontology_of, structural_facts
 
 Fact = tuple[str, str]
 _FRAME_RELATIONS = ("Inheritance", "Using", "Causative_of", "Inchoative_of")
@@ -37,7 +36,7 @@ def full_ontology(folder: Path) -> Ontology:
     classes = {root.get("ID"): root for root in map(verbnet.xml, verbnet.fileids())}
     members = {name: [each.get("name") for each in root.iter("MEMBER")] for name, root in classes.items()}
     synsets = list(wordnet.all_synsets("v"))
-    facts = [*core.structural_facts(bridged=True), *_verbnet_facts(classes, synsets)]
+    facts = [*structural_facts(bridged=True), *_verbnet_facts(classes, synsets)]
     facts += [(f"wn:{each.name()}", f"wn:{up.name()}") for each in synsets for up in each.hypernyms()]
     facts += [
         (f"fn:{relation.subFrameName}", f"fn:{relation.superFrameName}")
@@ -55,7 +54,7 @@ def full_ontology(folder: Path) -> Ontology:
             facts += [
                 (f"{verb}/{UNCLASSED}", f"wn:{up.name()}") for up in (commonest, *commonest.hypernyms())
             ]
-    groups = {name: list(verbs) for name, verbs in core.VERBS.items()}
+    groups = {name: list(verbs) for name, verbs in VERBS.items()}
     for unit, name in _lexical_units(framenet):
         groups.setdefault(f"fn:{name}", []).append(unit)
     for group, verbs in groups.items():

@@ -1,20 +1,114 @@
-"""What training leaves: the query cases and the counts that rank them, and their file."""
+"""The case memory: what training leaves, how cases are ranked, and how they are retrieved for a sentence."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from clmsm_lib.analogy.cases import KINDS, QueryCase, build_case
-from clmsm_lib.analogy.logic import forms_in, written
-from clmsm_lib.analogy.ontology import Ontology
-from clmsm_lib.analogy.ranking import Observation, observe
-from clmsm_lib.analogy.semantics import interpret
+from clmsm_lib.analogy.cases import KINDS, QueryCase, build_case, locations_of
+from clmsm_lib.analogy.ontology import FROM, TO, Ontology
+from clmsm_lib.analogy.semantics import (
+    ISA,
+    LOCATION,
+    PARTICIPANT,
+    Form,
+    Reading,
+    Semantics,
+    forms_in,
+    interpret,
+    written,
+)
+from clmsm_lib.analogy.structure_mapping import Term, structure_map
 from clmsm_lib.analogy.syntax import Parse
-from clmsm_lib.config.analogy import MatchingWeights
+from clmsm_lib.config import MatchingWeights
 from clmsm_lib.errors import InputError
-from clmsm_lib.procedure import Grid
+from clmsm_lib.procedure import UNKNOWN, Event, Grid, Kind
 from clmsm_lib.storage import read_versioned, write_versioned
+
+# The antecedent correlation score, and the counts behind its probabilities.
+
+NOTHING = "-"
+_ANY = "*"
+
+
+class Observation(NamedTuple):
+    """A participant at the end of `chain` from an event of this `sense`, and what `kind` of change it had.
+
+    With a `place_chain`, the event also had a noun there, which filled this `role` in the change.
+    """
+
+    sense: str
+    chain: str
+    place_chain: str
+    kind: str
+    role: str
+
+
+def observe(semantics: Semantics, events: Sequence[Event | None]) -> Iterator[Observation]:
+    """Every mention in a labelled step, whether or not its participant changed. `events` has one for each."""
+    for reading in semantics.readings:
+        for mentions, event in zip(semantics.mentions, events, strict=True):
+            for mention in (mention for mention in mentions if mention in reading.arguments):
+                seen = Observation(reading.sense, reading.chains[mention], NOTHING, NOTHING, NOTHING)
+                seen = seen._replace(kind=event.kind) if event else seen
+                yield seen
+                places = locations_of(event, mention, semantics) if event else {}
+                roles = {reading.chains.get(variable): role for role, variable in places.items()}
+                others = (c for v, c in reading.chains.items() if v != mention and v in semantics.phrases)
+                for chain in dict.fromkeys(others):
+                    yield seen._replace(place_chain=chain, role=roles.get(chain, NOTHING))
+
+
+def correlation_score(probabilities: Sequence[float], weight: float) -> float:
+    """|Ω| + λ Σ P(Ev_c | Ev_a, R), given the probability for each relation R in Ω."""
+    return len(probabilities) + weight * sum(probabilities)
+
+
+class Correlations:
+    """P(Ev_c | Ev_a, R). A sense with few observations leans on its parents in the ontology."""
+
+    def __init__(self, observations: Mapping[Observation, int], ontology: Ontology, smoothing: float) -> None:
+        self._ontology, self._smoothing = ontology, smoothing
+        self._counts: Counter[tuple[str, ...]] = Counter()
+        for (sense, chain, place_chain, kind, role), count in observations.items():
+            for concept in (sense, *ontology.parents(sense), _ANY):
+                self._counts[concept, chain, place_chain] += count
+                self._counts[concept, chain, place_chain, kind, role] += count
+            self._counts[place_chain, kind] += count
+            self._counts[_ANY, place_chain, kind, role] += count
+
+    def of_change(self, sense: str, chain: str, kind: Kind) -> float:
+        """That the participant at the end of `chain` changes in this way."""
+        context, outcome = (chain, NOTHING), (kind, NOTHING)
+        prior = self._counts[_ANY, *context, *outcome] / (self._counts[_ANY, *context] + self._smoothing)
+        return self._smoothed(sense, context, outcome, prior)
+
+    def of_place(self, sense: str, chain: str, kind: Kind, place_chain: str, role: str) -> float:
+        """That it does so, and that the noun at the end of `place_chain` is where from, or where to."""
+        share = self._counts[_ANY, place_chain, kind, role] / (
+            self._counts[place_chain, kind] + self._smoothing
+        )
+        return self._smoothed(
+            sense, (chain, place_chain), (kind, role), share * self.of_change(sense, chain, kind)
+        )
+
+    def _smoothed(
+        self, sense: str, context: tuple[str, str], outcome: tuple[str, str], prior: float
+    ) -> float:
+        def shrunk(hits: float, trials: float, towards: float) -> float:
+            return (hits + self._smoothing * towards) / (trials + self._smoothing)
+
+        hits, trials = self._counts[sense, *context, *outcome], self._counts[sense, *context]
+        siblings = [
+            shrunk(self._counts[parent, *context, *outcome] - hits, others, prior)
+            for parent in self._ontology.parents(sense)
+            if (others := self._counts[parent, *context] - trials)
+        ]
+        return shrunk(hits, trials, sum(siblings) / len(siblings) if siblings else prior)
+
+
+# What training leaves: the query cases and the counts that rank them, and their file.
 
 FORMAT, VERSION = "case file", 1
 
@@ -85,3 +179,104 @@ def read_memory(path: Path) -> Memory:
         return Memory(content["ontology"], tuple(cases), observations, content["discarded"])
     except (ValueError, LookupError, TypeError, AttributeError):
         raise InputError(f"{path} has a fault in {where}. Correct it, or build the cases again.") from None
+
+
+# Sentence-level predictions: cases are retrieved cheaply, then mapped onto the sentence by analogy.
+
+Shape = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A change that one case suggests for one participant in one step.
+
+    `correspondences` takes the case's variables and its sense to the sentence's. `probabilities` has
+    P(Ev_c | Ev_a, R) for each role in `inference`.
+    """
+
+    kind: Kind
+    before: str
+    after: str
+    case: QueryCase
+    correspondences: Mapping[str, str]
+    inference: tuple[Form, ...]
+    probabilities: tuple[float, ...]
+
+
+class Retriever:
+    def __init__(self, memory: Memory, ontology: Ontology, smoothing: float) -> None:
+        if memory.ontology != ontology.label:
+            raise InputError(
+                f"The cases were made with {memory.ontology}, but the tracker has {ontology.label}. "
+                "Use the same ontology for both."
+            )
+        self._ontology = ontology
+        self._correlations = Correlations(memory.observations, ontology, smoothing)
+        self._index: dict[str, dict[Shape, dict[str, QueryCase]]] = {}
+        for case in memory.cases:
+            shapes = self._index.setdefault(case.chains[0][1], {})
+            shapes.setdefault(case.chains, {}).setdefault(case.sense, case)
+        self._concepts: dict[str, frozenset[str]] = {}
+
+    def candidates(self, semantics: Semantics) -> list[list[Candidate]]:
+        """For each participant, the likeliest candidate for each distinct consequent."""
+        found: list[dict[tuple[str, ...], Candidate]] = [{} for _ in semantics.mentions]
+        for reading in semantics.readings:
+            for mentions, best in zip(semantics.mentions, found, strict=True):
+                for mention in (mention for mention in mentions if mention in reading.arguments):
+                    for new in self._mapped(reading, mention, semantics.phrases):
+                        old = best.setdefault((new.kind, new.before, new.after), new)
+                        if sum(new.probabilities) > sum(old.probabilities):
+                            best[new.kind, new.before, new.after] = new
+        return [list(best.values()) for best in found]
+
+    def shortlist(self, reading: Reading, mention: str) -> Iterator[QueryCase]:
+        """The cheap first stage, which compares contents and aligns no variables.
+
+        Of the cases whose chains of relations all occur in the reading, and whose sense shares a parent with
+        the reading's, it keeps the closest for each way of filling the consequent.
+        """
+        present = set(reading.chains.values())
+        for shape, cases in self._index.get(reading.chains[mention], {}).items():
+            if all(chain in present for _, chain in shape):
+                closest = max(cases, key=lambda sense: self._kinship(sense, reading.sense))
+                if self._kinship(closest, reading.sense):
+                    yield cases[closest]
+
+    def _akin(self, one: Term, other: Term) -> bool:
+        return self._kinship(str(one), str(other)) > 0
+
+    def _kinship(self, one: str, other: str) -> float:
+        """The cosine of two senses' content vectors, which hold each sense and its parents."""
+        ours, theirs = self._content(one), self._content(other)
+        return len(ours & theirs) / (len(ours) * len(theirs)) ** 0.5
+
+    def _content(self, sense: str) -> frozenset[str]:
+        if sense not in self._concepts:
+            self._concepts[sense] = frozenset([sense, *self._ontology.parents(sense)])
+        return self._concepts[sense]
+
+    def _mapped(self, reading: Reading, mention: str, phrases: Mapping[str, str]) -> Iterator[Candidate]:
+        places = [noun for noun in reading.chains if noun != mention and noun in phrases]
+        target = [(ISA, reading.event, reading.sense), (ISA, mention, PARTICIPANT), *reading.relations]
+        target += [(ISA, place, LOCATION) for place in places]
+        for case in self.shortlist(reading, mention):
+            analogies = structure_map(case.antecedent + case.consequent, target, akin=self._akin)
+            whole = (a for a in analogies if all(form in a.correspondences for form in case.antecedent))
+            if analogy := next(whole, None):
+                inference = tuple(tuple(map(str, form)) for form in analogy.inferences)
+                kind, chain = KINDS[inference[0][2]], reading.chains[mention]
+                roles = {role: filler for role, _, filler in inference[2:]}
+                pairs = {
+                    one: str(other) for one, other in analogy.correspondences.items() if isinstance(one, str)
+                }
+                probabilities = (
+                    self._correlations.of_change(reading.sense, chain, kind),
+                    *(
+                        self._correlations.of_place(reading.sense, chain, kind, reading.chains[place], role)
+                        for role, place in roles.items()
+                    ),
+                )
+                before, after = (phrases[roles[role]] if role in roles else UNKNOWN for role in (FROM, TO))
+                pairs[case.sense] = reading.sense
+                yield Candidate(kind, before, after, case, pairs, inference, probabilities)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from clmsm_lib.analogy.logic import ISA
+from clmsm_lib.analogy.semantics import ISA
 
 Term: TypeAlias = "str | tuple[Term, ...]"
 Expression = tuple[Term, ...]
@@ -156,3 +156,42 @@ def _inferences(
 
     candidates = (projected(each) for each in base if each not in pairs and touches(each))
     return tuple(each for each in candidates if each not in target)
+
+
+# The two analogies on which structure mapping is traditionally shown.
+
+FUNCTIONS = ("pressure", "diameter", "temperature", "mass")
+
+WATER_FLOW: tuple[Expression, ...] = (
+    (
+        "cause",
+        ("greater", ("pressure", "beaker"), ("pressure", "vial")),
+        ("flow", "beaker", "vial", "water", "pipe"),
+    ),
+    ("greater", ("diameter", "beaker"), ("diameter", "vial")),
+    (ISA, "water", "Liquid"),
+    (ISA, "water", "FlatTopped"),
+    (ISA, "beaker", "Clear"),
+)
+HEAT_FLOW: tuple[Expression, ...] = (
+    ("greater", ("temperature", "coffee"), ("temperature", "ice")),
+    ("flow", "coffee", "ice", "heat", "bar"),
+    (ISA, "coffee", "Liquid"),
+    (ISA, "coffee", "FlatTopped"),
+)
+
+SOLAR_SYSTEM: tuple[Expression, ...] = (
+    (
+        "cause",
+        ("and", ("attracts", "sun", "planet"), ("greater", ("mass", "sun"), ("mass", "planet"))),
+        ("revolves", "planet", "sun"),
+    ),
+    ("cause", ("gravity", ("mass", "sun"), ("mass", "planet")), ("attracts", "sun", "planet")),
+    ("greater", ("temperature", "sun"), ("temperature", "planet")),
+    (ISA, "sun", "Yellow"),
+)
+ATOM: tuple[Expression, ...] = (
+    ("cause", ("opposite-sign", "nucleus", "electron"), ("attracts", "nucleus", "electron")),
+    ("greater", ("mass", "nucleus"), ("mass", "electron")),
+    ("revolves", "electron", "nucleus"),
+)

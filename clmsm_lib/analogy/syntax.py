@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from clmsm_lib.analogy import core
-from clmsm_lib.data.english import parser
+from clmsm_lib.analogy.ontology import VERBS
+from clmsm_lib.data.catalog import parser
 
 SUBJECT, OBJECT = "subject", "object"
 UNSPOKEN = "it"
 """The variable of a subject that is left out, as in "Flows through the wire"."""
 
-_KNOWN_VERBS = frozenset(verb for verbs in core.VERBS.values() for verb in verbs)
+_KNOWN_VERBS = frozenset(verb for verbs in VERBS.values() for verb in verbs)
 _NOMINAL = ("NOUN", "PROPN")
 _SLOTS = {
     "nsubj": SUBJECT, "nsubjpass": OBJECT, "dobj": OBJECT, "dative": "to",

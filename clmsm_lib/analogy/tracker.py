@@ -1,15 +1,23 @@
 """The whole system, as a tracker."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
 
 from clmsm_lib.analogy.decision import Decision, Evidence
-from clmsm_lib.analogy.memory import Memory
-from clmsm_lib.analogy.ontology import Ontology
-from clmsm_lib.analogy.retrieval import Retriever
+from clmsm_lib.analogy.memory import Memory, Retriever, read_memory, write_memory
+from clmsm_lib.analogy.ontology import Ontology, core_ontology
 from clmsm_lib.analogy.semantics import interpret, stated_place
 from clmsm_lib.analogy.syntax import Parse, parse
-from clmsm_lib.config.analogy import AnalogySettings
-from clmsm_lib.procedure import Grid, Procedure
+from clmsm_lib.config import AnalogySettings
+from clmsm_lib.errors import InputError
+from clmsm_lib.metrics.calibration import is_right, logistic_weights
+from clmsm_lib.procedure import UNKNOWN, Event, Grid, Procedure
+from clmsm_lib.storage import MANIFEST, read_versioned, write_text, write_versioned
 
 
 class AnalogicalTracker:
@@ -48,3 +56,138 @@ class AnalogicalTracker:
             ],
         )
         return Decision(evidence, self._settings.ranking, self._settings.common_sense)
+
+
+# The chance that an event is right, by logistic regression on what lies behind it.
+
+
+class Signs(NamedTuple):
+    """`correlation` is P(Ev_c | Ev_a, R) for the participant, and `place_correlation` the least of any R."""
+
+    create: float
+    move: float
+    destroy: float
+    correlation: float
+    place_correlation: float
+    place_unknown: float
+    place_by_rule: float
+    carried: float
+
+
+def signs(decision: Decision, who: int, event: Event) -> Signs:
+    built, cell = decision.reconstruction, (who, event.step)
+    candidate = decision.chosen(built.carriers.get(cell, who), event.step)
+    probabilities = candidate.probabilities if candidate else (0.0,)
+    return Signs(
+        create=event.kind == "create",
+        move=event.kind == "move",
+        destroy=event.kind == "destroy",
+        correlation=probabilities[0],
+        place_correlation=min(probabilities),
+        place_unknown=event.after == UNKNOWN,
+        place_by_rule=event.kind == "create" and cell in built.notes,
+        carried=cell in built.carriers,
+    )
+
+
+def fit_weights(golds: Iterable[Grid], decisions: Iterable[Decision]) -> dict[str, float]:
+    """No decision may come from the cases of its own gold grid."""
+    rows, right = [], []
+    for gold, decision in zip(golds, decisions, strict=True):
+        for who, (wanted, track) in enumerate(zip(gold.tracks, decision.grid.tracks, strict=True)):
+            rows += [signs(decision, who, event) for event in track.events]
+            right += [is_right(event, wanted) for event in track.events]
+    table = np.array(rows, dtype=float).reshape(-1, len(Signs._fields))
+    weights = logistic_weights(table, np.array(right))
+    return dict(zip(Signs._fields, weights.tolist(), strict=True))
+
+
+def with_confidences(decision: Decision, weights: Mapping[str, float]) -> Grid:
+    vector, tracks = np.array([weights[name] for name in Signs._fields]), []
+    for who, track in enumerate(decision.grid.tracks):
+        logits = np.zeros(len(track.states) - 1)
+        for event in track.events:
+            logits[event.step - 1] = vector @ signs(decision, who, event)
+        tracks.append(replace(track, confidences=tuple(expit(logits).tolist())))
+    return replace(decision.grid, tracks=tuple(tracks))
+
+
+# AQA in a folder that needs no data set and no lexicon: its cases, settings, confidences and model card.
+
+FORMAT, VERSION = "case base", 1
+_CASES = "cases.json"
+_CARD = """# AQA's cases
+
+`clmsm track --model aqa` tracks with these cases, and `--explain` shows them.
+`clmsm retrain aqa` makes them again.
+
+## Data and terms
+
+There are {cases:,} query cases, with the counts that rank them. Training data: {data}, the training split.
+A case keeps the lemmas of a verb and its arguments, and no sentence. The ontology is this package's
+model-written core, so no lexicon is needed; spaCy's `en_core_web_sm` (MIT) is. ProPara was labelled by crowd
+workers for AI2 and is under Apache-2.0, which also covers cases made from it.
+
+## Scores
+
+| Split | Document F1 | Sentence-level mean (unofficial) |
+|---|---|---|
+| train, cross-validated by topic | {cross_validation[f1]:.1f} | {cross_validation[macro]:.1f} |
+| dev | {dev[f1]:.1f} | {dev[macro]:.1f} |
+
+The settings were chosen on both, so both are slightly optimistic. These cases are not scored on the test set:
+the `aqa` of the results tables also has WordNet, VerbNet and FrameNet.
+
+A confidence is the chance that an event's step, kind and new place are all right. It is fitted to the
+cross-validated events. On dev:
+
+| | |
+|---|---|
+| Events predicted | {calibration[events]} |
+| Share that is right | {calibration[accuracy]:.3f} |
+| Mean confidence | {calibration[confidence]:.3f} |
+| Expected calibration error, ten bins | {calibration[error]:.3f} |
+
+## Limits
+
+- It reads English, and finds a change only where a step names the entity, or its container, near a verb.
+- The cases come from descriptions of natural processes. It knows few verbs of the kitchen, the laboratory or
+  the workshop, and its confidences are not calibrated on such text.
+- Any noun can be taken for a place, and a synonym is not a mention.
+"""
+
+
+@dataclass(frozen=True)
+class CaseBase:
+    tracker: AnalogicalTracker
+    weights: Mapping[str, float]
+
+    def track(self, procedure: Procedure, entities: Sequence[str]) -> Grid:
+        return self.grid(self.tracker.decide(procedure, entities))
+
+    def grid(self, decision: Decision) -> Grid:
+        return with_confidences(decision, self.weights)
+
+
+def save_case_base(
+    memory: Memory,
+    settings: AnalogySettings,
+    weights: Mapping[str, float],
+    folder: Path,
+    summary: Mapping[str, Any],
+) -> None:
+    """`memory` uses the core ontology. `summary` fills the model card."""
+    write_memory(folder / _CASES, memory, sentences=False)
+    write_text(folder / "MODEL_CARD.md", _CARD.format(**summary))
+    content = {"settings": settings.model_dump(), "confidence": weights, **summary}
+    write_versioned(folder / MANIFEST, FORMAT, VERSION, content)
+
+
+def load_case_base(folder: Path) -> CaseBase:
+    manifest = read_versioned(folder / MANIFEST, FORMAT, VERSION)
+    try:
+        settings = AnalogySettings.model_validate(manifest["settings"])
+        weights = {name: float(manifest["confidence"][name]) for name in Signs._fields}
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"{folder / MANIFEST} is damaged. Make it again with `clmsm retrain aqa`.") from None
+    return CaseBase(AnalogicalTracker(read_memory(folder / _CASES), core_ontology(), settings), weights)

@@ -9,8 +9,8 @@ from clmsm_lib.analogy.memory import learn, pooled
 from clmsm_lib.analogy.ontology import Ontology
 from clmsm_lib.analogy.syntax import Parse
 from clmsm_lib.analogy.tracker import AnalogicalTracker
-from clmsm_lib.config.analogy import AnalogySettings
-from clmsm_lib.metrics.locations import location_matches
+from clmsm_lib.config import AnalogySettings
+from clmsm_lib.metrics.accuracy import location_matches
 from clmsm_lib.procedure import Event, Grid
 
 IMPLICIT, PARSE, RETRIEVAL, RANKING, PLACE = CAUSES = (

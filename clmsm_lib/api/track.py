@@ -1,26 +1,34 @@
 """What is where after each step of a user's procedure."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from importlib.util import find_spec
+from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from clmsm_lib.api import grid_page, grid_text, models
-from clmsm_lib.api.render import printable
-from clmsm_lib.data.files import straightened
+from clmsm_lib import shipped
+from clmsm_lib.api.views import grid_fragment, grid_page, grid_text, printable
+from clmsm_lib.data.files import read_json, straightened
 from clmsm_lib.data.grids import record_of
 from clmsm_lib.data.procedures import (
     MAX_ENTITIES,
+    MAX_STEPS,
     Entry,
     Given,
     entity_names,
     entry_of,
     for_model,
 )
-from clmsm_lib.procedure import Grid, Procedure
+from clmsm_lib.data.sentences import sentences
+from clmsm_lib.errors import InputError
+from clmsm_lib.procedure import Grid, Procedure, Track, Tracker
 from clmsm_lib.progress import bar, note
-from clmsm_lib.tracking.by_sentence import by_sentence
+from clmsm_lib.storage import MANIFEST
+
+# What is where after each step of a user's procedure.
 
 Cases = dict[tuple[int, int], dict[str, Any] | None]
 """By an entity's position and a step."""
@@ -43,13 +51,13 @@ class Tracking(Grid):
 
     def to_html(self) -> str:
         """A self-contained page."""
-        return grid_page.whole([self.to_dict()])
+        return grid_page([self.to_dict()])
 
     def __str__(self) -> str:
-        return grid_text.text(self.to_dict())
+        return grid_text(self.to_dict())
 
     def _repr_html_(self) -> str:
-        return grid_page.fragment([self.to_dict()])
+        return grid_fragment([self.to_dict()])
 
 
 def track(
@@ -76,7 +84,7 @@ def track_all(
     """Everything is checked before any model is loaded."""
     given = () if entities is None else entity_names(entities, "Among the entities")
     wanted = [given or entry.entities for entry in entries]
-    folder, cases = models.locate(model), models.locate("aqa") if explain else None
+    folder, cases = locate_tracker(model), locate_tracker("aqa") if explain else None
     for entry, names in bar(zip(entries, wanted, strict=True), "Tracking", total=len(entries), delay=2):
         procedure = for_model(entry.procedure)
         for name in _unmentioned(procedure, names):
@@ -85,7 +93,7 @@ def track_all(
             note(printable(f"{entry.where}: no entity was found. Name the things to follow."))
             yield Tracking(entry.procedure, ())
             continue
-        tracker, asked = models.load(folder).track, [*map(straightened, names)]
+        tracker, asked = loaded_tracker(folder).track, [*map(straightened, names)]
         # A user's own tracker has learnt from whole steps, and AQA's explanations are of whole steps.
         grid = by_sentence(tracker, procedure, asked) if model == "default" else tracker(procedure, asked)
         tracks = tuple(replace(each, name=name) for each, name in zip(grid.tracks, names, strict=True))
@@ -115,9 +123,87 @@ def _unmentioned(procedure: Procedure, names: Sequence[str]) -> list[str]:
 def _precedents(grid: Grid, folder: Path) -> Cases:
     from clmsm_lib.analogy.explanation import precedent
 
-    decision = models.load(folder).tracker.decide(grid.procedure, grid.entities)
+    decision = loaded_tracker(folder).tracker.decide(grid.procedure, grid.entities)
     return {
         (who, event.step): precedent(decision, who, event)
         for who, each in enumerate(grid.tracks)
         for event in each.events
     }
+
+
+# Finding the tracker that a user names, and loading any model once.
+
+_SHIPPED = {"default": "tracker", "aqa": "aqa"}
+_NEURAL, _SYMBOLIC = "tracker", "case base"
+
+
+class Model(Protocol):
+    def track(self, procedure: Procedure, entities: Sequence[str]) -> Grid: ...
+
+
+def locate_tracker(model: str | Path) -> Path:
+    """A tracker's folder. What can be checked without loading the tracker is checked here."""
+    is_name = isinstance(model, str) and model in _SHIPPED
+    folder = shipped.folder(_SHIPPED[str(model)]) if is_name else Path(model).expanduser().resolve()
+    kind = _kind(folder)
+    if is_name and kind is None:
+        raise InputError(f"The model in {folder} is missing. Install clmsm again.")
+    if kind not in (_NEURAL, _SYMBOLIC):
+        raise InputError(
+            f"There is no tracker {str(model)!r}. "
+            f"Choose {', '.join(_SHIPPED)}, or a tracker's folder that `clmsm finetune` made."
+        )
+    if kind == _SYMBOLIC and not find_spec("spacy"):
+        raise InputError(
+            "AQA and its explanations need spaCy's parser. Install it: pip install 'spacy>=3.8,<3.9'"
+        )
+    return folder
+
+
+def loaded_tracker(folder: Path) -> Any:
+    """A `Model`."""
+    return loaded_once(_read_tracker, folder)
+
+
+def loaded_once(read: Callable[[Path], Any], folder: Path) -> Any:
+    """A model is read again only when its folder has been written again."""
+    return _remembered(read, folder, (folder / MANIFEST).stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=4)
+def _remembered(read: Callable[[Path], Any], folder: Path, written: int) -> Any:
+    return read(folder)
+
+
+def _kind(folder: Path) -> object:
+    manifest = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
+    return manifest.get("format") if isinstance(manifest, dict) else None
+
+
+def _read_tracker(folder: Path) -> Model:
+    if _kind(folder) == _SYMBOLIC:
+        from clmsm_lib.analogy.tracker import load_case_base
+
+        return load_case_base(folder)
+    from clmsm_lib.tracking.stored import load_tracker
+
+    return load_tracker(folder)
+
+
+# Tracking steps of several sentences one sentence at a time, as most of the training text is written.
+
+
+def by_sentence(tracker: Tracker, procedure: Procedure, entities: Sequence[str]) -> Grid:
+    """A step's state is that after its last sentence, and its event is as sure as its least sure part."""
+    parts = [sentences(step) or [step] for step in procedure.steps]
+    ends = [0, *accumulate(map(len, parts))]
+    if not len(parts) < ends[-1] <= MAX_STEPS:
+        return tracker(procedure, entities)
+    fine = tracker(replace(procedure, steps=tuple(each for step in parts for each in step)), entities)
+
+    def coarse(track: Track) -> Track:
+        sure = {event.step: event.confidence or 0.0 for event in track.events}
+        least = (min(sure.get(at + 1, 1.0) for at in range(start, end)) for start, end in pairwise(ends))
+        return Track(track.name, tuple(track.states[end] for end in ends), tuple(least))
+
+    return Grid(procedure, tuple(map(coarse, fine.tracks)))

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from clmsm_lib import __version__
-from clmsm_lib.api.render import printable
+from clmsm_lib.api.views import printable
 from clmsm_lib.cli.asking import align, track
 from clmsm_lib.cli.reproducing import evaluate, fetch, run, settings, status
 from clmsm_lib.cli.training import corpus, finetune, pretrain, retrain, triplets

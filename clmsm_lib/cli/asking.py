@@ -10,7 +10,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from clmsm_lib.api.render import tsv
+from clmsm_lib.api.views import tsv
 from clmsm_lib.errors import InputError
 
 
@@ -41,8 +41,8 @@ def track(
     out: OutFile = None,
 ) -> None:
     """Say what is where after each step of a procedure."""
-    from clmsm_lib.api import grid_page, grid_text
     from clmsm_lib.api.track import track_all
+    from clmsm_lib.api.views import WIDTH, grid_page, grid_rows, grid_text
     from clmsm_lib.data.procedures import STANDARD_INPUT, entries_of
 
     if file is None and sys.stdin.isatty():
@@ -54,12 +54,12 @@ def track(
         indent = 1 if out and out.suffix == ".json" and len(entries) == 1 else None  # to be corrected by hand
         _deliver((_json(each, out, indent) for each in records), out)
     elif view is View.TSV:
-        _deliver([tsv(grid_text.rows(records, explain))], out)
+        _deliver([tsv(grid_rows(records, explain))], out)
     elif view is View.HTML:
-        _deliver([grid_page.whole(list(records))], out)
+        _deliver([grid_page(list(records))], out)
     else:
-        width = shutil.get_terminal_size((grid_text.WIDTH, 0)).columns
-        texts = (grid_text.text(each, width) for each in records)
+        width = shutil.get_terminal_size((WIDTH, 0)).columns
+        texts = (grid_text(each, width) for each in records)
         _deliver(("\n" * bool(number) + text for number, text in enumerate(texts)), out)
 
 

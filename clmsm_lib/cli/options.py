@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from clmsm_lib.api.render import printable
+from clmsm_lib.api.views import printable
 
 if TYPE_CHECKING:
     from clmsm_lib.pipeline.run import Run

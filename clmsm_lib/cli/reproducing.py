@@ -56,13 +56,13 @@ def settings(profile: Profile = "quick", overrides: Overrides = None) -> None:
 
 def status(data_dir: DataFolder = None) -> None:
     """Say what is at hand, and how to get the rest."""
-    from clmsm_lib.data import catalog, english
-    from clmsm_lib.data.data_sets import CATALOG
+    from clmsm_lib.data import catalog
+    from clmsm_lib.data.catalog import CATALOG, has_parser
 
     for name, data_set in CATALOG.items():
         missing = f"missing. {data_set.origin or f'Run `clmsm data fetch {name}`'}"
         print(f"{name:14} {catalog.find(name) or missing} (terms: {data_set.terms})")
-    model = "installed" if english.is_installed() else f"missing. Run `clmsm data fetch {_SPACY}`"
+    model = "installed" if has_parser() else f"missing. Run `clmsm data fetch {_SPACY}`"
     print(f"{_SPACY:14} {model}")
 
 
@@ -71,12 +71,12 @@ def fetch(
     data_dir: DataFolder = None,
 ) -> None:
     """Download what is missing into the cache."""
-    from clmsm_lib.data import catalog, english
-    from clmsm_lib.data.data_sets import CATALOG
+    from clmsm_lib.data import catalog
+    from clmsm_lib.data.catalog import CATALOG, install_parser
 
     for name in names or [_SPACY, *(name for name, each in CATALOG.items() if each.downloads)]:
         if name == _SPACY:
-            english.install()
+            install_parser()
         else:
             print(f"{name:14} {catalog.fetch(name)}")
 
@@ -89,11 +89,12 @@ def evaluate(
     shape: Shape = Format.TEXT,
 ) -> None:
     """Score predictions as the official scorers do."""
-    from clmsm_lib.data import actions, catalog, propara
+    from clmsm_lib.data import catalog, propara
+    from clmsm_lib.data.propara import read_rows
     from clmsm_lib.metrics.propara import evaluate
     from clmsm_lib.progress import note
 
-    rows, gold = actions.read_rows(predictions), propara.read_split(catalog.fetch(benchmark), split)
+    rows, gold = read_rows(predictions), propara.read_split(catalog.fetch(benchmark), split)
     try:
         scores = evaluate(gold, rows)
     except InputError as error:

@@ -1,14 +1,16 @@
-"""Cleaning a procedure's text, naming its dish, and recognising its copies."""
+"""Cleaning a procedure's text, naming its dish, adding its ingredient step, and recognising its copies."""
 
 import hashlib
 import html
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from clmsm_lib.data.files import straightened
 from clmsm_lib.data.sentences import sentences, without_marker
 from clmsm_lib.procedure import Procedure
+
+# Cleaning a procedure's text, naming its dish, and recognising its copies.
 
 _TAG = re.compile(r"</?[A-Za-z][\w:]*(?:\s[^<>=]*=[^<>]*|\s*/)?>")
 _ENTITY = re.compile(r"&#?\w{1,32};")
@@ -62,3 +64,34 @@ def words_of(steps: Iterable[str]) -> list[bytes]:
 def fingerprint(words: Iterable[bytes]) -> int:
     """64 bits that copies of a method share, and that are the same in every process."""
     return int.from_bytes(hashlib.blake2b(b"".join(words), digest_size=8).digest())
+
+
+# The list of ingredients as an extra first step (section 2.4). These 20 templates are our own.
+
+TEMPLATES = (
+    "Gather the following: {}.",
+    "You will need {}.",
+    "Set out these ingredients: {}.",
+    "Before you begin, find {}.",
+    "Check that the pantry has {}.",
+    "Put these on your shopping list: {}.",
+    "Measure out the ingredients: {}.",
+    "Have the following ready: {}.",
+    "This dish is made from {}.",
+    "Line up on the counter: {}.",
+    "Start by fetching {}.",
+    "Pick up these groceries: {}.",
+    "The recipe calls for {}.",
+    "Keep these within reach: {}.",
+    "Bring to the kitchen {}.",
+    "Make sure that you have {}.",
+    "First, get together {}.",
+    "Stock up on the following: {}.",
+    "Lay out everything that goes in: {}.",
+    "Here is what to prepare: {}.",
+)
+
+
+def ingredient_step(ingredients: Sequence[str], draw: int) -> str:
+    """The ingredients in the template that `draw` picks, or nothing when there are none."""
+    return TEMPLATES[draw % len(TEMPLATES)].format(", ".join(ingredients).rstrip(".")) if ingredients else ""

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from clmsm_lib.data.english import parser
+from clmsm_lib.data.catalog import parser
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import RESUMABLE, digest_of, replacing
 
@@ -84,3 +84,53 @@ def _shards(
             with replacing(path) as unfinished:
                 np.save(unfinished, compute(some))
         yield np.load(path)
+
+
+# The nearest other names by cosine similarity, without a full similarity matrix.
+
+EXACT_LIMIT = 100_000
+"""The most names that are searched exactly."""
+NO_NEIGHBOUR = -1
+_SCORES_AT_ONCE = 1 << 23
+_VECTORS_AT_ONCE = 1 << 14
+_LINKS, _BUILDING_BEAM, _SEARCH_BEAM = 32, 80, 256
+
+
+def nearest(vectors: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+    """For unit `vectors` [n, width] and row numbers `queries` [q]: other rows [q, count], nearest first."""
+    search = exact_nearest if len(vectors) <= EXACT_LIMIT else approximate_nearest
+    return search(vectors, queries, count)
+
+
+def exact_nearest(vectors: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+    """With fewer than `count` other rows, the result is that much narrower."""
+    vectors, count = np.asarray(vectors, np.float32), min(count, len(vectors) - 1)
+    found = []
+    for block in _blocks(queries, max(1, _SCORES_AT_ONCE // len(vectors)), "Searching names"):
+        distances = -vectors[block] @ vectors.T
+        distances[np.arange(len(block)), block] = np.inf
+        best = np.argpartition(distances, count, axis=1)[:, :count]
+        order = np.lexsort((best, np.take_along_axis(distances, best, axis=1)))
+        found.append(np.take_along_axis(best, order, axis=1))
+    return np.concatenate(found).astype(np.int32)
+
+
+def approximate_nearest(vectors: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+    """FAISS's HNSW graph over 8-bit codes, which takes about 650 bytes a name at a width of 384."""
+    import faiss
+
+    index: Any = faiss.index_factory(vectors.shape[1], f"HNSW{_LINKS},SQ8", faiss.METRIC_INNER_PRODUCT)
+    index.hnsw.efConstruction, index.hnsw.efSearch = _BUILDING_BEAM, max(_SEARCH_BEAM, 2 * count)
+    index.train(vectors[:: 1 + len(vectors) // _VECTORS_AT_ONCE].astype(np.float32))
+    for block in _blocks(vectors, _VECTORS_AT_ONCE, "Indexing names"):
+        index.add(block.astype(np.float32))
+    found = []
+    for block in _blocks(queries, _VECTORS_AT_ONCE, "Searching names"):
+        _, best = index.search(vectors[block].astype(np.float32), count + 1)
+        itself_last = np.argsort(best == block[:, None], axis=1, kind="stable")
+        found.append(np.take_along_axis(best, itself_last, axis=1)[:, :count].astype(np.int32))
+    return np.concatenate(found)
+
+
+def _blocks(array: np.ndarray, size: int, description: str) -> Iterator[np.ndarray]:
+    return (array[start : start + size] for start in bar(range(0, len(array), size), description))

@@ -1,16 +1,76 @@
-"""Stored triplets: rows of a corpus, as anchor, positive and negative."""
+"""Mining hard triplets (section 2.4) and easy ones (section 3.1).
+
+| Triplet | Positive                   | Negative                     |
+|---------|----------------------------|------------------------------|
+| hard    | another recipe of the dish | a recipe of a similar dish   |
+| easy    | a recipe of a similar dish | one of a dish that is not so |
+
+A similar dish is one of the nearest other names, with the same noun root.
+"""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from clmsm_lib.config import TripletSettings
+from clmsm_lib.corpus.names import NO_NEIGHBOUR, nearest
 from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.errors import InputError
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
+
+# A corpus's dishes, and which recipes belong to each.
+
+NO_DISH = -1
+"""The dish of a procedure that has no title."""
+
+
+@dataclass(frozen=True)
+class Dishes:
+    """Dishes are numbered in order of first appearance."""
+
+    names: list[str]
+    of_row: np.ndarray
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.of_row[self.of_row != NO_DISH], minlength=len(self.names))
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """The titled rows, sorted by dish."""
+        return np.argsort(self.of_row, kind="stable")[np.count_nonzero(self.of_row == NO_DISH) :]
+
+    def draw_recipes(
+        self, dishes: np.ndarray, random: np.random.Generator, other_than: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A row of each of `dishes`, uniformly among those that are not the row in `other_than`."""
+        sizes, starts = self.sizes[dishes], (np.cumsum(self.sizes) - self.sizes)[dishes]
+        if other_than is None:
+            return self._rows[starts + random.integers(sizes)]
+        drawn = self._rows[starts + random.integers(sizes - 1)]
+        return np.where(drawn == other_than, self._rows[starts + sizes - 1], drawn)
+
+
+def paired_dishes(corpus: Corpus) -> Dishes:
+    """The dishes of a corpus in which at least one has two recipes."""
+    numbers = {"": NO_DISH}
+    names = (name for batch in corpus.batches() for name in batch["dish"].to_pylist())
+    of_row = np.fromiter((numbers.setdefault(name, len(numbers) - 1) for name in names), np.int64)
+    dishes = Dishes(list(numbers)[1:], of_row)
+    if not (dishes.sizes > 1).any():
+        raise InputError(
+            f"No title in {corpus.folder} is repeated, so no anchor has a positive. Give the versions of "
+            "one procedure the same title, or add more procedures."
+        )
+    return dishes
+
+
+# Stored triplets: rows of a corpus, as anchor, positive and negative.
 
 FORMAT, VERSION = "triplet set", 1
 ROLES = ("anchor", "positive", "negative")
@@ -51,3 +111,88 @@ def export_triplets(corpus: Corpus, triplets: np.ndarray, path: Path) -> None:
                 procedure = corpus.procedure(row)
                 roles[role] = {"row": row, "id": procedure.id, "title": procedure.title}
             file.write(json.dumps(roles, ensure_ascii=False) + "\n")
+
+
+# Mining hard triplets (section 2.4) and easy ones (section 3.1).
+
+
+def similar_dishes(vectors: np.ndarray, roots: Sequence[str], queries: np.ndarray, count: int) -> np.ndarray:
+    """[queries, count]: each one's nearest dishes, with `NO_NEIGHBOUR` for those of another root."""
+    numbers: dict[str, int] = {}
+    root = np.fromiter((numbers.setdefault(each, len(numbers)) for each in roots), np.int32)
+    near = nearest(vectors, queries, count)
+    return np.where(root[near] == root[queries, None], near, NO_NEIGHBOUR)
+
+
+def mine(
+    dishes: Dishes, vectors: np.ndarray, roots: Sequence[str], settings: TripletSettings
+) -> tuple[Triplets, dict[str, Any]]:
+    """One triplet of each kind for every recipe that can be an anchor, and an account of all the others."""
+    random = np.random.default_rng(settings.seed)
+    paired = np.flatnonzero(dishes.sizes > 1)
+    similar = similar_dishes(vectors, roots, paired, settings.neighbours)
+    held = _hold_out(len(dishes.names), paired[(similar >= 0).any(axis=1)], settings.held_out_share, random)
+    similar[~held[paired, None] & held[similar]] = NO_NEIGHBOUR  # training never sees a held-out dish
+
+    similar_counts, training = (similar >= 0).sum(axis=1), np.flatnonzero(~held)
+    usable = (similar_counts > 0) & (held[paired] | (similar_counts + 1 < len(training)))
+    candidates = np.isin(dishes.of_row, paired[usable])
+    in_held = (dishes.of_row != NO_DISH) & held[dishes.of_row]
+    anchors, held_anchors = (
+        random.permutation(np.flatnonzero(candidates & side)) for side in (~in_held, in_held)
+    )
+    if not len(anchors):
+        raise InputError(
+            "No repeated title has both a similar title, with the same head noun (as banana smoothie and "
+            "strawberry smoothie have), and an unlike one, so no anchor has a negative. Add more procedures, "
+            "or raise triplets.neighbours."
+        )
+
+    def similar_to(rows: np.ndarray) -> np.ndarray:
+        return similar[np.searchsorted(paired, dishes.of_row[rows])]
+
+    def hard(rows: np.ndarray) -> np.ndarray:
+        positives = dishes.draw_recipes(dishes.of_row[rows], random, other_than=rows)
+        return np.stack([rows, positives, dishes.draw_recipes(_draw(similar_to(rows), random), random)], 1)
+
+    alike = similar_to(anchors)
+    unlike = _draw_except(training, np.column_stack([alike, dishes.of_row[anchors].astype(np.int32)]), random)
+    easy = [anchors, dishes.draw_recipes(_draw(alike, random), random), dishes.draw_recipes(unlike, random)]
+    triplets = Triplets(hard(anchors), np.stack(easy, 1), hard(held_anchors), np.flatnonzero(~in_held))
+    with_positive = int(dishes.sizes[paired].sum())
+    return triplets, {
+        "recipes": len(dishes.of_row),
+        "triplets": len(anchors),
+        "held_out": len(held_anchors),
+        "no_positive": len(dishes.of_row) - with_positive,
+        "no_negative": with_positive - len(anchors) - len(held_anchors),
+        "dishes": len(dishes.names),
+        "paired_dishes": len(paired),
+        "held_out_dishes": int(held.sum()),
+        "paired_dishes_by_similar": np.bincount(similar_counts).tolist(),
+    }
+
+
+def _hold_out(count: int, anchored: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+    """A mask over dishes. Those that can give anchors are drawn apart, to give them their share."""
+    held = np.zeros(count, bool)
+    for group in (anchored, np.setdiff1d(np.arange(count), anchored)):
+        held[random.choice(group, round(share * len(group)), replace=False)] = True
+    return held
+
+
+def _draw(options: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """One of each row's options, uniformly among those that are not `NO_NEIGHBOUR`."""
+    is_option = options >= 0
+    ranks = random.integers(is_option.sum(axis=1))
+    columns = (is_option.cumsum(axis=1, dtype=np.int32) <= ranks[:, None]).sum(axis=1)
+    return options[np.arange(len(options)), columns]
+
+
+def _draw_except(pool: np.ndarray, barred: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """For each row of `barred`, a member of `pool` that is not in it. There must be one."""
+    drawn, again = np.empty(len(barred), np.int64), np.arange(len(barred))
+    while len(again):
+        drawn[again] = random.choice(pool, len(again))
+        again = again[(barred[again] == drawn[again, None]).any(axis=1)]
+    return drawn

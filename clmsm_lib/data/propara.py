@@ -1,13 +1,157 @@
-"""ProPara: paragraphs, gold grids, and the crowd workers' answers behind the sentence-level score."""
+"""ProPara: its prediction files, its paragraphs and gold grids, and the crowd workers' own answers."""
 
-from collections.abc import Iterable
+import csv
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby, product
+from itertools import groupby, pairwise, product
 from pathlib import Path
 
-from clmsm_lib.data.actions import Row, grids_of, read_rows, rows_of
-from clmsm_lib.data.files import known_layout, numbered_lines, read_json_lines, read_table, read_text
-from clmsm_lib.procedure import Grid, Procedure, aliases
+from clmsm_lib.data.files import (
+    find_header,
+    known_layout,
+    numbered_lines,
+    read_json_lines,
+    read_table,
+    read_text,
+    straightened,
+)
+from clmsm_lib.errors import InputError
+from clmsm_lib.procedure import ABSENT, UNKNOWN, Grid, Procedure, Track, aliases, kind_of_change
+from clmsm_lib.storage import write_text
+
+# ProPara's prediction files: the leaderboard's action format, and the older sentence format.
+
+_COLUMNS = ("paragraph", "sentence", "participant", "action", "before", "after")
+_SPELLED_OUT = {"null": ABSENT, "unk": UNKNOWN}
+_RULES = {
+    "NONE": "the same location before and after",
+    "CREATE": "'-' before and a location or '?' after",
+    "DESTROY": "a location or '?' before and '-' after",
+    "MOVE": "a location or '?' both before and after",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One participant in one sentence. `action` is `None` in the sentence format."""
+
+    paragraph: str
+    step: int
+    participant: str
+    action: str | None
+    before: str
+    after: str
+
+
+def read_rows(path: Path) -> list[Row]:
+    """Read either format; the first row's width says which. Under a header, columns may be in any order."""
+    table = _named_cells(path) if find_header(path, _is_header) else _bare_cells(path)
+    if not table:
+        raise InputError(f"{path} has no rows. Check that it was saved whole.")
+    width = 5 if len(table[0][1]) == 5 and table[0][1][3] not in _RULES else 6
+    rows = []
+    for number, cells in table:
+        try:
+            rows.append(_row(list(map(straightened, cells)), width))
+        except ValueError as error:
+            raise InputError(f"{path}, line {number}: {error}.") from None
+    return rows
+
+
+def _is_header(names: Collection[str]) -> bool:
+    return all(name in names or name == "action" for name in _COLUMNS)
+
+
+def _named_cells(path: Path) -> list[tuple[int, list[str]]]:
+    table = read_table(path, _is_header, ", ".join(_COLUMNS))
+    return [(number, [row[name] for name in _COLUMNS if name in row]) for number, row in table]
+
+
+def _bare_cells(path: Path) -> list[tuple[int, list[str]]]:
+    lines = list(numbered_lines(path))
+    delimiter = max("\t,;", key=lambda mark: any(line.count(mark) >= 4 for _, line in lines[:1]))
+    return [(number, _cells(line, delimiter)) for number, line in lines if line.strip(delimiter + " ")]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    # The official files quote nothing, and a location may itself start with a quotation mark.
+    if delimiter == "\t" and not line.startswith('"'):
+        return line.split("\t")
+    return next(csv.reader([line], delimiter=delimiter))
+
+
+def _row(cells: list[str], width: int) -> Row:
+    if len(cells) < width or any(cells[width:]):
+        columns = ", ".join(name for name in _COLUMNS if width == 6 or name != "action")
+        raise ValueError(f"found {len(cells)} columns. Give {width}, parted by tabs: {columns}")
+    paragraph, step, participant = cells[0].strip(), cells[1].strip(), cells[2]
+    if not (step.isdecimal() and int(step) > 0):
+        raise ValueError(
+            f"the sentence number is {step!r}. Count sentences from 1; a header must name the columns "
+            + ", ".join(_COLUMNS)
+        )
+    action = cells[3] if width == 6 else None
+    before, after = cells[width - 2 : width]
+    if action is not None:
+        _check_action(action, before, after)
+    before, after = (_SPELLED_OUT.get(state, state) for state in (before, after))
+    return Row(paragraph, int(step), participant, action, before, after)
+
+
+def _check_action(action: str, before: str, after: str) -> None:
+    if action not in _RULES:
+        raise ValueError(f"the action is {action!r}. Use one of {', '.join(_RULES)}")
+    was, remains = (state not in (ABSENT, "") for state in (before, after))
+    allowed = {
+        "NONE": before == after,
+        "CREATE": before == ABSENT and remains,
+        "DESTROY": was and after == ABSENT,
+        "MOVE": was and remains,
+    }
+    if not allowed[action]:
+        raise ValueError(f"{action} from {before!r} to {after!r}. That action needs {_RULES[action]}")
+
+
+def rows_of(grids: Iterable[Grid]) -> list[Row]:
+    return [
+        Row(grid.procedure.id, step, track.name, (kind_of_change(*states) or "none").upper(), *states)
+        for grid in grids
+        for track in grid.tracks
+        for step, states in enumerate(pairwise(" ".join(state.split()) for state in track.states), start=1)
+    ]
+
+
+def write_actions(path: Path, grids: Iterable[Grid]) -> None:
+    """Write grids in the leaderboard's format."""
+    cells = ((r.paragraph, r.step, r.participant, r.action, r.before, r.after) for r in rows_of(grids))
+    write_text(path, "".join("\t".join(map(str, row)) + "\n" for row in cells))
+
+
+def by_participant(rows: Iterable[Row]) -> dict[str, dict[str, list[Row]]]:
+    """Paragraph → participant → rows in sentence order. Of two duplicate rows the later wins."""
+    found: dict[str, dict[str, dict[int, Row]]] = {}
+    for row in rows:
+        found.setdefault(row.paragraph, {}).setdefault(row.participant, {})[row.step] = row
+    return {
+        paragraph: {name: [steps[step] for step in sorted(steps)] for name, steps in participants.items()}
+        for paragraph, participants in found.items()
+    }
+
+
+def states_of(rows: Sequence[Row]) -> tuple[str, ...]:
+    return (rows[0].before, *(row.after for row in rows))
+
+
+def grids_of(rows: Iterable[Row], procedures: Iterable[Procedure]) -> list[Grid]:
+    """The grids that the rows describe, in the rows' order."""
+    by_id = {procedure.id: procedure for procedure in procedures}
+    return [
+        Grid(by_id[paragraph], tuple(Track(name, states_of(own)) for name, own in participants.items()))
+        for paragraph, participants in by_participant(rows).items()
+    ]
+
+
+# ProPara: paragraphs, gold grids, and the crowd workers' answers behind the sentence-level score.
 
 
 @dataclass(frozen=True)
@@ -101,3 +245,27 @@ def _read_names(path: Path) -> dict[str, list[str]]:
         paragraph, _, name, *_ = line.split("\t")
         names.setdefault(paragraph, {})[name] = None
     return {paragraph: list(found) for paragraph, found in names.items()}
+
+
+# Each ProPara worker's own answer as a grid. Workers share the gold lifetimes, and differ on places.
+
+
+def worker_grid(gold: Grid, labels: Sequence[Label]) -> Grid:
+    return Grid(gold.procedure, tuple(_worker_track(track, labels) for track in gold.tracks))
+
+
+def _worker_track(gold: Track, labels: Sequence[Label]) -> Track:
+    names = set(aliases(gold.name.lower()))
+    own = {label.step: label for label in labels if names & {name.lower() for name in label.participants}}
+    states: list[str] = []
+    for step, state in enumerate(gold.states):
+        stated = own[step].after.lower() if step in own else states[-1] if states else UNKNOWN
+        states.append(ABSENT if state == ABSENT else UNKNOWN if stated in (ABSENT, "") else stated)
+    # Where a thing left from also says where it had been.
+    source = UNKNOWN
+    for step in reversed(range(len(states))):
+        if step + 1 in own or states[step] == ABSENT:
+            source = own[step + 1].before.lower() if step + 1 in own else UNKNOWN
+        if states[step] == UNKNOWN and source not in (ABSENT, ""):
+            states[step] = source
+    return Track(gold.name, tuple(states))

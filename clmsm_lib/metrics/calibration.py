@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import expit, logit
 
-from clmsm_lib.metrics.locations import location_matches
+from clmsm_lib.metrics.accuracy import location_matches
 from clmsm_lib.procedure import Event, Grid, Track
 
 _BINS = 10

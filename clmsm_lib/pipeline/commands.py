@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Any, get_args
 
-from clmsm_lib.config.training import Variant
+from clmsm_lib.config import Variant
 from clmsm_lib.data.grids import read_grids
 from clmsm_lib.data.procedures import STANDARD_INPUT
 from clmsm_lib.errors import InputError

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from clmsm_lib.config import Settings
-from clmsm_lib.config.training import Speed
+from clmsm_lib.config import Settings, Speed
 from clmsm_lib.pipeline import plan
 from clmsm_lib.pipeline.cache import Stage, circumstances
 from clmsm_lib.pipeline.pool import Task, chains

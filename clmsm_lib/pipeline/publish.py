@@ -7,8 +7,8 @@ from pathlib import Path
 
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.run import REFERENCE, RESULTS
-from clmsm_lib.report import manual
 from clmsm_lib.report.results import merge_results, read_results
+from clmsm_lib.report.tables import PAGES, with_tables
 from clmsm_lib.storage import write_text
 
 
@@ -38,10 +38,8 @@ def publish(executed: Sequence[Path], outputs: Path, notebooks: Path) -> None:
         (reference / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(outputs / path, reference / path)
     merge_results(reference / RESULTS, results)
-    for page in filter(Path.exists, (reference.parents[1] / name for name in manual.PAGES)):
-        write_text(
-            page, manual.with_tables(page.read_text(encoding="utf-8"), read_results(reference / RESULTS))
-        )
+    for page in filter(Path.exists, (reference.parents[1] / name for name in PAGES)):
+        write_text(page, with_tables(page.read_text(encoding="utf-8"), read_results(reference / RESULTS)))
     for notebook in executed:
         write_text(notebooks / notebook.name, without_run_details(notebook))
 

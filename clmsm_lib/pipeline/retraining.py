@@ -7,8 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from clmsm_lib import shipped
-from clmsm_lib.data.actions import rows_of
-from clmsm_lib.data.propara import split_of
+from clmsm_lib.data.propara import rows_of, split_of
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.propara import evaluate
 from clmsm_lib.pipeline import publish

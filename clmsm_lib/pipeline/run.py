@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from clmsm_lib.config import TINY, Settings, load_settings
 from clmsm_lib.data import catalog
-from clmsm_lib.data.data_sets import CATALOG
+from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.cache import Source, Stage
 from clmsm_lib.progress import RUNNER_VARIABLE, note

@@ -8,7 +8,7 @@ from typing import Any
 from clmsm_lib.pipeline import plan, pool
 from clmsm_lib.pipeline.notebooks import execute
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.training.memory import keep_freed_memory, release_freed_memory
+from clmsm_lib.training.loop import keep_freed_memory, release_freed_memory
 
 
 def work(profile: str, overrides: list[str], parameters: dict[str, dict[str, Any]]) -> None:

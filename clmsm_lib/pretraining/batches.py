@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from clmsm_lib.config.training import PretrainingSettings
-from clmsm_lib.corpus.tokens import Tokens
+from clmsm_lib.config import PretrainingSettings
+from clmsm_lib.corpus.store import Tokens
 from clmsm_lib.pretraining.masking import Masked, Masking, Vocabulary, fit, mask
 from clmsm_lib.pretraining.model import Batch
 from clmsm_lib.pretraining.packing import pack

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from clmsm_lib.config.training import PretrainingSettings
-from clmsm_lib.corpus.tokens import Tokens
+from clmsm_lib.config import PretrainingSettings
+from clmsm_lib.corpus.store import Tokens
 from clmsm_lib.errors import InputError
 from clmsm_lib.pretraining.batches import Feed, shortest
 from clmsm_lib.pretraining.masking import Masked, Vocabulary

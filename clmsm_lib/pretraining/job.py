@@ -7,8 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
-from clmsm_lib.config.section import Section
-from clmsm_lib.config.training import PretrainingSettings, Speed
+from clmsm_lib.config import PretrainingSettings, Section, Speed
 from clmsm_lib.errors import InputError
 from clmsm_lib.storage import write_text
 

@@ -11,9 +11,8 @@ from torch import Tensor, nn
 from transformers import AutoModelForMaskedLM
 
 from clmsm_lib.errors import InputError
-from clmsm_lib.pretraining.attention import Layout, attend
 from clmsm_lib.pretraining.objectives import masked_loss, triplet_loss
-from clmsm_lib.pretraining.packing import Packed, to_device
+from clmsm_lib.pretraining.packing import Layout, Packed, attend, to_device
 from clmsm_lib.training.encoders import first_position, load_model, save_encoder
 
 _HEADS = {"bert": "cls", "roberta": "lm_head", "xlm-roberta": "lm_head"}

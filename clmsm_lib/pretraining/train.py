@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from accelerate import PartialState
 
-from clmsm_lib.corpus.tokens import Tokens
+from clmsm_lib.corpus.store import Tokens
 from clmsm_lib.corpus.triplets import Triplets, read_triplets
 from clmsm_lib.pretraining.batches import Feed, shortest
 from clmsm_lib.pretraining.job import Job
@@ -17,8 +17,7 @@ from clmsm_lib.pretraining.masking import Vocabulary
 from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.variants import MLM, VARIANTS
 from clmsm_lib.storage import MANIFEST, write_versioned
-from clmsm_lib.training.dropout import set_dropout
-from clmsm_lib.training.encoders import load_tokenizer, window
+from clmsm_lib.training.encoders import load_tokenizer, set_dropout, window
 from clmsm_lib.training.loop import Task, train
 
 FORMAT, VERSION = "pre-trained encoder", 1

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from clmsm_lib.report.style import BLUE, new_figure
+from clmsm_lib.report.figures import BLUE, new_figure
 from clmsm_lib.storage import write_text
-from clmsm_lib.tracking.view import View
+from clmsm_lib.tracking.attention import View
 
 
 def attention_figure(views: Mapping[str, View], layer: int, head: int, title: str) -> Figure:

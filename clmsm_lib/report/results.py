@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from clmsm_lib.metrics.intervals import Estimate
+from clmsm_lib.metrics.intervals import LEVEL, Difference, Estimate
 from clmsm_lib.storage import locked, read_versioned, write_versioned
 
 FORMAT, VERSION = "results file", 1
@@ -48,3 +48,45 @@ def merge_results(path: Path, results: Iterable[Result]) -> None:
         for estimate in (estimate for record in records for estimate in record["scores"].values()):
             estimate.update({name: round(estimate[name], 4) for name in estimate})
         write_versioned(path, FORMAT, VERSION, {"results": records})
+
+
+# The paper's claims, and what our paired differences say about each.
+
+SUPPORTED, CONTRADICTED, UNRESOLVED = "supported", "contradicted", "not resolved at this scale"
+_TASKS = ("macro", "cooking", "ara")
+
+
+@dataclass(frozen=True)
+class Claim:
+    """CLMSM scores higher than each of the `rivals` on the `measures`."""
+
+    text: str
+    rivals: tuple[str, ...]
+    measures: tuple[str, ...]
+
+
+CLAIMS = (
+    Claim("Joint training beats one objective, and both in turn", ("cl", "msm", "cascade"), _TASKS),
+    Claim("Masking steps beats masking random spans", ("random-span",), _TASKS),
+    Claim("Hard triplets beat easy ones", ("easy",), _TASKS),
+    Claim(
+        "What is learnt on recipes helps on open text",
+        ("untouched", "recipes", "recipes-continued"),
+        ("macro",),
+    ),
+    Claim("Locations named long ago are found more often", ("recipes",), ("far",)),
+)
+
+
+def verdict(evidence: Mapping[tuple[str, str], Difference]) -> str:
+    """From CLMSM's lead for each (rival, measure).
+
+    A difference counts if its interval, widened for the number of comparisons (Bonferroni), excludes zero.
+    Supported: each rival loses somewhere, and none wins. Contradicted: one wins and never loses.
+    """
+    clear = {key: gap.value for key, gap in evidence.items() if gap.p < (1 - LEVEL) / len(evidence)}
+    beaten = {rival for (rival, _), lead in clear.items() if lead > 0}
+    winners = {rival for (rival, _), lead in clear.items() if lead < 0}
+    if winners - beaten:
+        return CONTRADICTED
+    return SUPPORTED if beaten and not winners and beaten == {rival for rival, _ in evidence} else UNRESOLVED

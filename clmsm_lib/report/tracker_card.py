@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from clmsm_lib.config.tracking import Adapters
-from clmsm_lib.report.manual import markdown
+from clmsm_lib.config import Adapters
 from clmsm_lib.report.results import Result
-from clmsm_lib.report.tables import score_label
+from clmsm_lib.report.tables import markdown, score_label
 
 _CARD = """# The default tracker
 

@@ -1,12 +1,18 @@
 """From scores to states that are consistent: nothing moves before it exists."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
 
-from clmsm_lib.procedure import ABSENT, kind_of_change
+from clmsm_lib.config import Decoding
+from clmsm_lib.data.propara import by_participant, rows_of
+from clmsm_lib.metrics.propara import Answers, precision_and_recall, summarise
+from clmsm_lib.procedure import ABSENT, Grid, Procedure, Track, kind_of_change
 
 NOT_YET, GONE, STAYS, MOVES, CREATED, DESTROYED = TAGS = range(6)
 """What happens to an entity in a step."""
@@ -116,3 +122,110 @@ def places_of(stays: Sequence[Stay], scores: np.ndarray) -> list[int]:
         differ if one.last + 1 == other.first else np.zeros_like(differ) for one, other in pairwise(stays)
     ]
     return likely[viterbi(scores[:, likely], np.reshape(rules, (-1, *differ.shape)))].tolist()
+
+
+# What a model makes of a procedure, and the one decoder that turns opinions into a consistent grid.
+
+_CERTAIN = 1 - 1e-6
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """Log-scores for E entities in N steps. `where` turns a `stay_table` into log-probabilities [Q, P]."""
+
+    tags: np.ndarray  # [E, N, 6]
+    transitions: np.ndarray  # [6, 6]
+    places: list[str]  # [P]; place 0 is "unknown"
+    where: Callable[[np.ndarray], np.ndarray]
+
+    def located(self, tags: Sequence[Sequence[int]]) -> list[tuple[list[Stay], np.ndarray]]:
+        """For each entity's tags: its stays, and their places' log-probabilities."""
+        stays = [stays_of(own) for own in tags]
+        scores = np.split(self.where(stay_table(tags)), np.cumsum([len(own) for own in stays])[:-1])
+        return list(zip(stays, scores, strict=True))
+
+
+def decode(opinion: Opinion, procedure: Procedure, entities: Sequence[str], settings: Decoding) -> Grid:
+    """The best legal tags, and then the best places for the stays between them."""
+    bonus = settings.move_bonus * np.eye(len(TAGS))[MOVES]
+    tags = [viterbi(own + bonus, opinion.transitions) for own in opinion.tags]
+    tracks = []
+    for name, scores, path, (own, rows) in zip(
+        entities, opinion.tags, tags, opinion.located(tags), strict=True
+    ):
+        places = places_of(own, rows - settings.unknown_penalty * (np.arange(len(opinion.places)) == 0))
+        states = states_in(own, [opinion.places[place] for place in places], len(path))
+        chances = np.append(1, marginals(scores, opinion.transitions)[range(len(path)), path])
+        chances[[stay.first for stay in own]] *= np.exp(rows[range(len(own)), places])
+        calibrated = _calibrated(chances[1:].clip(1 - _CERTAIN, _CERTAIN), settings)
+        tracks.append(Track(name, states, tuple(calibrated.tolist())))
+    return Grid(procedure, tuple(tracks))
+
+
+def _calibrated(chances: np.ndarray, settings: Decoding) -> np.ndarray:
+    odds = (chances / (1 - chances)) ** settings.slope * np.exp(settings.intercept)
+    return odds / (1 + odds)
+
+
+# The grid that agrees best with what several networks think possible (minimum Bayes risk decoding).
+#
+# The likeliest grid is not the one with the highest expected score, since a nearly right answer earns part of
+# the credit. So grids are drawn from the networks' distributions, and stand in for the unknown gold one.
+
+_CANDIDATES = 10  # for each entity: its commonest drawn tracks, and as many with their likeliest places
+
+Tracks = tuple[Track, ...]
+
+
+def consensus(opinions: Sequence[Opinion], procedure: Procedure, entities: Sequence[str], draws: int) -> Grid:
+    """`draws` grids from each opinion. One entity's track is changed at a time, while that gains."""
+    rng = np.random.default_rng(0)
+    pairs = [pair for opinion in opinions for pair in _draw(opinion, entities, draws, rng)]
+    drawn, likeliest = zip(*pairs, strict=True)
+    candidates = [_commonest(likeliest, who) + _commonest(drawn, who) for who in range(len(entities))]
+
+    def answers(tracks: Tracks) -> tuple[Answers, ...]:
+        return summarise(by_participant(rows_of([Grid(procedure, tracks)]))[procedure.id])
+
+    references = [Counter(own) for own in zip(*map(answers, drawn), strict=True)]
+
+    @cache
+    def credit(question: int, given: Answers) -> float:
+        return sum(
+            count * sum(precision_and_recall(each, given)) for each, count in references[question].items()
+        )
+
+    @cache
+    def agreement(tracks: Tracks) -> float:
+        return sum(credit(question, given) for question, given in enumerate(answers(tracks)))
+
+    best, previous = tuple(own[0] for own in candidates), None
+    while best != previous:
+        previous = best
+        for who, own in enumerate(candidates):
+            best = max([best, *((*best[:who], track, *best[who + 1 :]) for track in own)], key=agreement)
+    return Grid(procedure, best)
+
+
+def _commonest(grids: Sequence[Tracks], who: int) -> list[Track]:
+    return [track for track, _ in Counter(tracks[who] for tracks in grids).most_common(_CANDIDATES)]
+
+
+def _draw(
+    opinion: Opinion, entities: Sequence[str], draws: int, rng: np.random.Generator
+) -> Iterator[tuple[Tracks, Tracks]]:
+    """Each drawn grid, and the same events with their likeliest places."""
+
+    def track(name: str, stays: list[Stay], scores: np.ndarray) -> Track:
+        places = [opinion.places[place] for place in places_of(stays, scores)]
+        return Track(name, states_in(stays, places, opinion.tags.shape[1]))
+
+    paths = np.stack([drawn_paths(own, opinion.transitions, draws, rng) for own in opinion.tags], axis=1)
+    for tags, count in zip(*np.unique(paths, axis=0, return_counts=True), strict=True):
+        located = list(zip(entities, opinion.located(tags.tolist()), strict=True))
+        likeliest = tuple(track(name, stays, scores) for name, (stays, scores) in located)
+        for _ in range(count):
+            noisy = (
+                (name, stays, scores + rng.gumbel(size=scores.shape)) for name, (stays, scores) in located
+            )
+            yield tuple(starmap(track, noisy)), likeliest

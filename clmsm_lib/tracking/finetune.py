@@ -1,23 +1,23 @@
 """Training either neural tracker."""
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import AutoModelForQuestionAnswering
 
-from clmsm_lib.config.tracking import OnePassSettings, TrackerKind, TrackerSettings, TslmSettings
-from clmsm_lib.config.training import Speed
+from clmsm_lib.config import Course, OnePassSettings, Speed, TrackerKind, TrackerSettings, TslmSettings
 from clmsm_lib.errors import InputError
-from clmsm_lib.procedure import UNLABELLED, BatchTracker, Grid
+from clmsm_lib.procedure import ABSENT, UNLABELLED, BatchTracker, Grid, Track
 from clmsm_lib.tracking.one_pass import OnePass
 from clmsm_lib.tracking.stored import NeuralTracker
 from clmsm_lib.tracking.tslm import Tslm, mixed
-from clmsm_lib.training.dropout import set_dropout
-from clmsm_lib.training.encoders import load_model, load_tokenizer
+from clmsm_lib.training.encoders import load_model, load_tokenizer, set_dropout
 from clmsm_lib.training.loop import History, Task, Update, train
 from clmsm_lib.training.schedule import examples_of, of_like_length
 
@@ -87,3 +87,62 @@ def _updates(
     lengths = [example.tokens for example in examples]
     groups = of_like_length(lengths, size, seed) if size > 1 else [[at] for at in range(len(examples))]
     return [Update([[examples[at] for at in group]], sum(lengths[at] for at in group)) for group in groups]
+
+
+# Training the shipped tracker: on several workers' answers, and on procedures varied as users vary them.
+
+_THINNED, _MERGED = 0.12, 0.25  # shares of the updates
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A gold grid, with other people's answers if there are any."""
+
+    gold: Grid
+    others: Sequence[Grid] = ()
+
+
+def teach(
+    model: OnePass,
+    lessons: Sequence[Lesson],
+    course: Course,
+    speed: Speed,
+    seed: int,
+    folder: Path,
+    validate: Callable[[BatchTracker], float],
+) -> list[float]:
+    """Train in place. Returns the validation score after each epoch."""
+    set_dropout(model, in_attention=False)
+
+    def update(number: int, *_: int) -> Update:
+        lesson, rng = (
+            lessons[examples_of(number, len(lessons), 1, seed)[0]],
+            np.random.default_rng([seed, number, 1]),
+        )
+        grid = thinned(lesson.gold, rng) if rng.random() < _THINNED else lesson.gold
+        if not lesson.others and rng.random() < _MERGED:
+            grid = merged(grid, rng)
+        examples = model.examples(grid, lesson.others)
+        return Update([examples], examples[0].tokens)
+
+    updates = course.epochs * len(lessons)
+    task = Task("tracker", model, update, updates, len(lessons), seed, lambda: validate(model.track_all))
+    history = train(task, course.optimiser, speed, folder)
+    return [row["validation"] for row in history if "validation" in row]
+
+
+def thinned(grid: Grid, rng: np.random.Generator) -> Grid:
+    """With only one or two of its entities, as a user may ask."""
+    kept = rng.permutation(len(grid.tracks))[: rng.integers(1, 3)]
+    return replace(grid, tracks=tuple(grid.tracks[index] for index in kept))
+
+
+def merged(grid: Grid, rng: np.random.Generator) -> Grid:
+    """With some steps joined, as in a recipe written in paragraphs; unless that hides a whole lifetime."""
+    steps = grid.procedure.steps
+    cuts = [0, *(cut for cut in range(1, len(steps)) if rng.random() < 0.5), len(steps)]
+    tracks = tuple(Track(track.name, tuple(track.states[cut] for cut in cuts)) for track in grid.tracks)
+    if any(set(track.states) == {ABSENT} for track in tracks):
+        return grid
+    joined = tuple(" ".join(steps[start:end]) for start, end in pairwise(cuts))
+    return Grid(replace(grid.procedure, steps=joined), tracks)

@@ -1,13 +1,16 @@
-"""The one-pass tracker's two heads: what happens in each step, and where each stay is."""
+"""The one-pass tracker's heads: what happens in each step, where each stay is, and the CRF."""
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, gelu
 
-from clmsm_lib.tracking.decoding import CREATED, DESTROYED, TAGS
+from clmsm_lib.tracking.decoding import CREATED, DESTROYED, MAY_FOLLOW, MAY_START, TAGS
 from clmsm_lib.tracking.reading import LONGEST_PLACE, OFFSETS, Reading
+
+# The one-pass tracker's two heads: what happens in each step, and where each stay is.
 
 WIDTH = 128
 _DROPOUT = 0.2
@@ -181,3 +184,35 @@ def _relations(stays: Tensor) -> Tensor:
     own_neighbour = same & ((departure == comes) | (arrival == goes))
     related = torch.stack([*(each & ~same for each in between_entities), own_neighbour], dim=-1).float()
     return related / related.sum(1, keepdim=True).clamp(min=1)
+
+
+# A linear-chain CRF over the six tags, which gives impossible sequences no weight.
+
+_FORBIDDEN = -1e4  # −inf would give undefined gradients
+
+
+class Crf(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.transitions = nn.Parameter(
+            torch.zeros(len(TAGS) + 1, len(TAGS))
+        )  # the last row starts a sequence
+        forbidden = torch.from_numpy(~np.vstack([MAY_FOLLOW, MAY_START]))
+        self.penalties = nn.Buffer(forbidden * _FORBIDDEN, persistent=False)
+
+    def loss(self, scores: Tensor, tags: Tensor) -> Tensor:
+        """Negative log-likelihoods [A, E], from `scores` [E, N, 6] and A answers' `tags` [A, E, N]."""
+        scores, table = scores.float(), self.transitions + self.penalties
+        previous = nn.functional.pad(tags[..., :-1], (1, 0), value=len(TAGS))
+        gold = (scores[None].take_along_dim(tags[..., None], -1)[..., 0] + table[previous, tags]).sum(-1)
+        total = table[-1] + scores[:, 0]
+        for row in scores.unbind(1)[1:]:
+            total = (total[:, :, None] + table[:-1]).logsumexp(1) + row
+        return total.logsumexp(1) - gold
+
+    def tables(self, scores: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """For decoding: the scores, with the first step's transitions added in, and the other transitions."""
+        table = (self.transitions + self.penalties).detach().cpu().numpy()
+        rows = scores.detach().cpu().double().numpy().copy()
+        rows[:, 0] += table[-1]
+        return rows, table[:-1]

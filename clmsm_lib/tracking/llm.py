@@ -1,15 +1,23 @@
 """Entity tracking by asking a language model, with a few solved paragraphs as examples."""
 
+import os
 import re
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from random import Random
 from statistics import median
 
+import httpx
+import torch
+from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM
+
+from clmsm_lib.config import KEY_VARIABLE, LlmSettings
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import ABSENT, UNKNOWN, Grid, Procedure, Track, aliases
 from clmsm_lib.storage import digest_of, read_versioned, write_versioned
+from clmsm_lib.training.encoders import best_device, load_model, load_tokenizer
 
 Messages = list[dict[str, str]]
 Chat = Callable[[Messages, int], str]
@@ -140,3 +148,98 @@ def cached(chat: Chat, folder: Path, model: str) -> Chat:
         return read_versioned(path, *_REPLY_FORMAT)["reply"]
 
     return ask
+
+
+# A causal language model run here, through transformers.
+
+
+class LocalChat:
+    """Decodes greedily. A model with no chat template reads the turns as plain paragraphs."""
+
+    def __init__(self, folder: Path) -> None:
+        self._tokenizer = load_tokenizer(folder)
+        try:
+            self._model = load_model(folder, AutoModelForCausalLM).to(best_device()).eval()
+        except ValueError:
+            raise InputError(f"{folder} is not a causal language model. Name one in llm.model.") from None
+
+    def __call__(self, messages: Messages, max_tokens: int) -> str:
+        tokenizer, model = self._tokenizer, self._model
+        if tokenizer.chat_template:
+            ids = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+        else:
+            ids = tokenizer("".join(f"{message['content']}\n\n" for message in messages))["input_ids"]
+        needed = len(ids) + max_tokens
+        if needed > (limit := getattr(model.config, "max_position_embeddings", needed)):
+            raise InputError(
+                f"The prompt and the reply need {needed} tokens, and the model reads {limit}. "
+                "Lower llm.shots or llm.tokens_per_entity."
+            )
+        prompt = torch.tensor([ids], device=model.device)
+        output = model.generate(
+            prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=max_tokens, do_sample=False
+        )
+        return tokenizer.decode(output[0, len(ids) :], skip_special_tokens=True)
+
+
+def write_tiny_llm(tokenizer_folder: Path, folder: Path) -> None:
+    """A random one-layer model over another model's vocabulary."""
+    tokenizer = load_tokenizer(tokenizer_folder)
+    tokenizer.save_pretrained(folder)
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    torch.manual_seed(0)
+    config = LlamaConfig(vocab_size=len(tokenizer), max_position_embeddings=8192, **sizes)
+    LlamaForCausalLM(config).save_pretrained(folder)
+
+
+# A language model behind an OpenAI-compatible address.
+#
+# A service may quote the key back, and an HTTP library may quote a header, so no message here repeats either.
+
+_FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0  # seconds
+_WORTH_RETRYING = (408, 429)
+
+
+def ask_endpoint(settings: LlmSettings, messages: Messages, max_tokens: int) -> str:
+    """Time-outs, lost connections and a busy service are tried again, after longer and longer waits."""
+    url, key = f"{settings.endpoint}/chat/completions", _key()
+    body = {"model": settings.model, "messages": messages, "max_tokens": max_tokens, "temperature": 0}
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    for attempt in range(settings.retries + 1):
+        wait = _FIRST_WAIT * 2**attempt
+        try:
+            response = httpx.post(url, json=body, headers=headers, timeout=settings.timeout_seconds)
+        except httpx.InvalidURL:
+            raise InputError(f"{url} is not a valid address. Correct llm.endpoint.") from None
+        except httpx.RequestError as error:
+            problem = type(error).__name__
+        else:
+            if response.is_success:
+                reply = _reply(response, url)
+                return reply.replace(key, "[key]") if key else reply
+            problem = f"status {response.status_code}"
+            if not response.is_server_error and response.status_code not in _WORTH_RETRYING:
+                raise InputError(f"{url} gave {problem}. Check llm.endpoint, llm.model and {KEY_VARIABLE}.")
+            if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                wait = float(asked)
+        if attempt < settings.retries:
+            time.sleep(min(wait, _LONGEST_WAIT))
+    raise InputError(
+        f"{url} failed {settings.retries + 1} times, last with {problem}. Check the service, or raise "
+        "llm.timeout_seconds or llm.retries. The replies so far are kept."
+    )
+
+
+def _key() -> str:
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{KEY_VARIABLE} holds a line break or a character that no key has. Set it again.")
+    return key
+
+
+def _reply(response: httpx.Response, url: str) -> str:
+    try:
+        content = response.json()["choices"][0]["message"]["content"] or ""
+        return content.encode(errors="replace").decode()  # a reply may be cut in the middle of a character
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(f"{url} did not answer with a chat completion. Check llm.endpoint.") from None

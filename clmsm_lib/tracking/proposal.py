@@ -10,14 +10,19 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from clmsm_lib import shipped
-from clmsm_lib.config.tracking import ProposalSettings
-from clmsm_lib.config.training import Speed
+from clmsm_lib.config import ProposalSettings, Speed
 from clmsm_lib.procedure import Grid, Procedure, aliases
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 from clmsm_lib.tracking.reading import LONGEST_PLACE, Layout
 from clmsm_lib.tracking.text import keys_of
-from clmsm_lib.training.encoders import best_device, load_model, load_tokenizer, locate_model, window
-from clmsm_lib.training.weights import load_weights
+from clmsm_lib.training.encoders import (
+    best_device,
+    load_model,
+    load_tokenizer,
+    load_weights,
+    locate_model,
+    window,
+)
 
 FORMAT, VERSION = "entity proposer", 1
 _HEAD, _WIDTH = "head.safetensors", 128

@@ -6,12 +6,18 @@ from typing import Any
 import torch
 from safetensors.torch import save_file
 
-from clmsm_lib.config.tracking import Adapters, Decoding
+from clmsm_lib.config import Adapters, Decoding
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 from clmsm_lib.tracking.one_pass import OnePass
 from clmsm_lib.tracking.tslm import Tslm
-from clmsm_lib.training.encoders import best_device, load_model, load_tokenizer, locate_model, save_encoder
-from clmsm_lib.training.weights import load_weights
+from clmsm_lib.training.encoders import (
+    best_device,
+    load_model,
+    load_tokenizer,
+    load_weights,
+    locate_model,
+    save_encoder,
+)
 
 FORMAT, VERSION = "tracker", 1
 _HEADS = "heads.safetensors"
@@ -21,7 +27,7 @@ NeuralTracker = OnePass | Tslm
 
 def adapted_tracker(adapters: Adapters, seed: int | None = None, **options: Any) -> OnePass:
     """Untrained adapters and heads over `adapters.base`."""
-    from clmsm_lib.training.adapters import add_adapters
+    from clmsm_lib.training.encoders import add_adapters
 
     if seed is not None:
         torch.manual_seed(seed)

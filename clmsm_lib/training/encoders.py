@@ -1,7 +1,7 @@
 """Finding and loading encoders. Only safetensors weights are read, and no remote code is run."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ import transformers
 from huggingface_hub import snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTokenizer
 
@@ -133,3 +134,62 @@ def save_encoder(model: Any, tokenizer: Any, folder: Path) -> None:
         folder / "1_Pooling/config.json", {"word_embedding_dimension": model.config.hidden_size, **pooling}
     )
     write_json(folder / "sentence_bert_config.json", {"max_seq_length": window(model.config)})
+
+
+# Low-rank adapters (LoRA): a few trained weights over a frozen public encoder.
+
+
+def add_adapters(encoder: Any, rank: int, frozen_layers: int) -> None:
+    """To each linear map above the lowest `frozen_layers`. Only the adapters are then trained."""
+    from peft import LoraConfig, inject_adapter_in_model
+
+    layers = "|".join(map(str, range(frozen_layers, encoder.config.num_hidden_layers)))
+    targets = rf"encoder\.layer\.({layers})\..*\.(query|key|value|dense)"
+    inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets), encoder)
+
+
+# Reading a stored model's own weights.
+
+
+def load_weights(
+    model: nn.Module, path: Path, kind: str, is_stored: Callable[[str], bool] = lambda name: True
+) -> None:
+    """Fill `model`, and make it ready to predict. The file must hold each weight that `is_stored`."""
+    try:
+        found = model.eval().load_state_dict(load_file(path), strict=False)
+        is_whole = not found.unexpected_keys and not any(map(is_stored, found.missing_keys))
+    except (OSError, RuntimeError, SafetensorError):
+        is_whole = False
+    if not is_whole:
+        raise InputError(f"{path} is missing or damaged. Copy or train the {kind} again.")
+
+
+# Dropout that is cheap on a CPU, where drawing torch's random numbers takes longer than the rest of it.
+
+_LEVELS = 1 << 16
+
+
+def dropout(values: Tensor, rate: float) -> Tensor:
+    """Ordinary dropout, from 16 random bits an element. torch's seed decides the mask."""
+    if values.device.type != "cpu" or rate == 0 or torch.compiler.is_compiling():
+        return nn.functional.dropout(values, rate)
+    size, dropped = values.numel(), round(rate * _LEVELS)
+    bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(size // 4 + 1)
+    kept = bits.view(np.uint16)[:size] >= dropped
+    scale = np.multiply(kept, _LEVELS / (_LEVELS - dropped), dtype=np.float32)
+    return values * torch.from_numpy(scale).view(values.shape).to(values.dtype)
+
+
+class _Dropout(nn.Dropout):
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p) if self.training else input
+
+
+def set_dropout(model: nn.Module, in_attention: bool) -> None:
+    """Give a model the cheap dropout, and none over attention weights unless `in_attention`."""
+    for module in list(model.modules()):
+        for name, child in module.named_children():
+            if isinstance(child, nn.Dropout):
+                over_weights = type(module).__name__.endswith("SelfAttention")
+                replacement = _Dropout(child.p if in_attention or not over_weights else 0.0)
+                setattr(module, name, replacement.train(child.training))

@@ -1,7 +1,12 @@
 """The one training loop: devices, precision, several processes, checkpoints and progress."""
 
+import ctypes
+import gc
 import importlib.util
+import json
 import math
+import os
+import platform
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,14 +18,14 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from clmsm_lib.config.training import Optimiser, Speed
+from clmsm_lib.config import Optimiser, Speed
 from clmsm_lib.errors import InputError
 from clmsm_lib.progress import bar
-from clmsm_lib.storage import RESUMABLE
-from clmsm_lib.training.checkpoints import load_checkpoint, save_checkpoint, trained_weights
-from clmsm_lib.training.memory import keep_freed_memory
+from clmsm_lib.storage import RESUMABLE, replacing
 from clmsm_lib.training.schedule import rate_factor
 
 _UPDATES_BETWEEN_GPU_READS = 20  # reading a loss makes the host wait for the device
@@ -223,3 +228,73 @@ def _optimiser(model: nn.Module, settings: Optimiser) -> torch.optim.Optimizer:
     ]
     kind = torch.optim.SGD if settings.kind == "sgd" else torch.optim.AdamW
     return kind(described, lr=settings.learning_rate, fused=True)
+
+
+# One safetensors file from which training goes on exactly where it stopped.
+
+_CHECKPOINT_VERSION = 1
+_STATE = "state"  # JSON as a tensor of bytes, since a long history would outgrow the file's header
+
+
+def trained_weights(model: nn.Module) -> dict[str, Tensor]:
+    return {name: weight.detach() for name, weight in model.named_parameters() if weight.requires_grad}
+
+
+def save_checkpoint(
+    path: Path, model: nn.Module, optimiser: torch.optim.Optimizer, best: dict[str, Tensor], state: Any
+) -> None:
+    """`best` holds the best weights so far, if they are kept; `state` is anything that JSON can hold."""
+    tensors = {f"model/{name}": weight for name, weight in trained_weights(model).items()}
+    tensors |= {f"best/{name}": weight for name, weight in best.items()}
+    for index, moments in optimiser.state_dict()["state"].items():
+        tensors |= {f"optimiser/{index}/{name}": value for name, value in moments.items()}
+    text = json.dumps({"format_version": _CHECKPOINT_VERSION, "state": state})
+    tensors[_STATE] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
+    with replacing(path) as unfinished:
+        save_file({name: value.contiguous() for name, value in tensors.items()}, unfinished)
+        with unfinished.open("rb+") as stream:
+            os.fsync(stream.fileno())
+
+
+def load_checkpoint(
+    path: Path, model: nn.Module, optimiser: torch.optim.Optimizer
+) -> tuple[dict[str, Tensor], Any]:
+    """Restore the model and the optimiser, and return `best` and `state`."""
+    try:
+        tensors = load_file(path)
+        stored = json.loads(tensors.pop(_STATE).numpy().tobytes())
+    except (SafetensorError, KeyError, ValueError):
+        raise InputError(f"The checkpoint {path} is damaged. Delete it to train from the start.") from None
+    if stored["format_version"] > _CHECKPOINT_VERSION:
+        raise InputError(f"The checkpoint {path} is from a later release. Upgrade clmsm, or delete it.")
+    parts: dict[str, dict[str, Tensor]] = {"model": {}, "best": {}, "optimiser": {}}
+    for key, value in tensors.items():
+        part, _, name = key.partition("/")
+        parts[part][name] = value.clone()
+    model.load_state_dict(parts["model"], strict=False)
+    moments: dict[int, dict[str, Tensor]] = {}
+    for key, value in parts["optimiser"].items():
+        index, _, name = key.partition("/")
+        moments.setdefault(int(index), {})[name] = value
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
+    return parts["best"], stored["state"]
+
+
+# Reusing freed memory. By default glibc returns each large tensor to the system, and every update then
+# faults the same pages in again. With another C library these functions do nothing.
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
+_GLIBC = platform.libc_ver()[0] == "glibc"
+
+
+def keep_freed_memory() -> None:
+    """For the rest of the process."""
+    if _GLIBC:
+        ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def release_freed_memory() -> None:
+    gc.collect()
+    if _GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from clmsm_lib.config.training import Optimiser
+from clmsm_lib.config import Optimiser
 
 Item = TypeVar("Item")
 _LENGTH_JITTER = 6  # tokens

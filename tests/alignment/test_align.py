@@ -10,18 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clmsm_lib import shipped
-from clmsm_lib.alignment import validation
+from clmsm_lib.alignment import matching as validation
 from clmsm_lib.alignment.features import FrozenEncoder
 from clmsm_lib.alignment.finder import actions_of, without_adjectives
-from clmsm_lib.alignment.marked import marked_examples, unmarked
-from clmsm_lib.alignment.matching import copies
-from clmsm_lib.alignment.stored import load_matcher
-from clmsm_lib.alignment.words import split_steps
+from clmsm_lib.alignment.matching import copies, load_matcher
+from clmsm_lib.alignment.words import marked_examples, split_steps, unmarked
 from clmsm_lib.api.align import MAX_WORDS, Alignment, Match, Mention, align
 from clmsm_lib.data.ara import RecipePair
-from clmsm_lib.data.sample.recipes import sample_pairs
+from clmsm_lib.data.sample import sample_pairs
 from clmsm_lib.errors import InputError
-from clmsm_lib.metrics.alignment import row_kinds
+from clmsm_lib.metrics.accuracy import row_kinds
 from clmsm_lib.pipeline.stages import alignment
 from clmsm_lib.pipeline.stages.encoders import named_encoder
 from clmsm_lib.procedure import Procedure

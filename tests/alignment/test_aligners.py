@@ -4,14 +4,14 @@ from pathlib import Path
 import pytest
 import torch
 
-from clmsm_lib.alignment import baselines, folds, pairwise, paper
+from clmsm_lib.alignment import baselines, pairwise, paper
 from clmsm_lib.alignment.features import FrozenEncoder
-from clmsm_lib.alignment.lstm import ShortLstm
-from clmsm_lib.alignment.similarity import FEATURES, compare
-from clmsm_lib.data.ara import Action, ActionGraph, RecipePair
-from clmsm_lib.data.sample.recipes import sample_pairs
+from clmsm_lib.alignment.pairwise import FEATURES, compare
+from clmsm_lib.alignment.paper import ShortLstm
+from clmsm_lib.data.ara import Action, ActionGraph, RecipePair, dishes_of, hold_out, links_of, predict_fold
+from clmsm_lib.data.sample import sample_pairs
 from clmsm_lib.errors import InputError
-from clmsm_lib.metrics.alignment import tally
+from clmsm_lib.metrics.accuracy import alignment_tally
 from clmsm_lib.metrics.intervals import percentage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import alignment
@@ -27,7 +27,7 @@ def verbs(text):
 
 def accuracy(align, pairs):
     predicted = [RecipePair(p.dish, p.source, p.target, align(p.source, p.target)) for p in pairs]
-    return percentage(tally(pairs, predicted))
+    return percentage(alignment_tally(pairs, predicted))
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def test_a_fold_never_trains_on_its_dish():
         seen.extend(training)
         return baselines.always_none
 
-    predicted = folds.predict_fold(trainer, PAIRS, PAIRS[0].dish)
+    predicted = predict_fold(trainer, PAIRS, PAIRS[0].dish)
     assert [pair.source for pair in predicted] == [pair.source for pair in PAIRS[:3]]
     assert seen == PAIRS[3:]
 
@@ -104,7 +104,7 @@ def test_only_the_extended_model_reads_the_graph_and_batching_changes_nothing(en
 def test_only_wrong_predictions_have_a_loss(encoder):
     model, pair = paper.PaperModel(encoder.width, True), PAIRS[0]
     sources, choices = model([encoder(pair.source), encoder(pair.target)])
-    own = folds.links_of(pair.source, pair.target, model.score(sources[1:], choices).argmax(1).tolist())
+    own = links_of(pair.source, pair.target, model.score(sources[1:], choices).argmax(1).tolist())
     assert len(paper.mistakes(model, encoder, [RecipePair("", pair.source, pair.target, own)])) == 0
     other = {**own, 1: 0 if own[1] else 1}
     assert len(paper.mistakes(model, encoder, [RecipePair("", pair.source, pair.target, other)])) == 1
@@ -113,7 +113,7 @@ def test_only_wrong_predictions_have_a_loss(encoder):
 def test_the_papers_aligner_keeps_its_best_epoch(encoder):
     curve = []
     align = paper.train_paper(encoder, PAIRS, extended=True, epochs=20, seed=0, curve=curve)
-    _, selection = folds.hold_out(PAIRS, folds.dishes_of(PAIRS)[-1])
+    _, selection = hold_out(PAIRS, dishes_of(PAIRS)[-1])
     assert curve[-1][0] > curve[0][0]
     assert accuracy(align, selection) == pytest.approx(max(score for _, score in curve))
     with pytest.raises(InputError, match="Add dishes"):
@@ -159,7 +159,7 @@ def test_an_interrupted_stage_keeps_its_finished_folds(monkeypatch):
         tested.append(dish)
         if len(tested) == 4:
             raise KeyboardInterrupt
-        return folds.predict_fold(trainer, pairs, dish)
+        return predict_fold(trainer, pairs, dish)
 
     monkeypatch.setattr(alignment, "predict_fold", fold)
     system = alignment.aligner(Run.open("smoke", ["seeds=[41]"]), "untouched", "base")

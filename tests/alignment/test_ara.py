@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from clmsm_lib.data import ara
 from clmsm_lib.data.ara import UNLABELLED, Action
 from clmsm_lib.errors import InputError
-from clmsm_lib.metrics.alignment import tally
+from clmsm_lib.metrics.accuracy import alignment_tally
 
 TOAST = [
     ("Slice", "B-A", 6), ("bread", "O", 0), (".", "O", 0), ("Then", "O", 0), ("gently", "I-A", 0),
@@ -108,7 +108,7 @@ def test_any_tagging_gives_each_action_a_clause(tmp_path_factory, words):
 def test_only_labelled_actions_are_scored_and_all_of_them_must_be_predicted(folder):
     gold, path = ara.read_ara(folder), folder / "predictions.tsv"
     ara.write_predictions(path, [replace(gold[0], links={1: 1, 6: 1, 9: 2})])
-    assert tally(gold, ara.read_predictions(path, gold)).tolist() == [[1, 2]]
+    assert alignment_tally(gold, ara.read_predictions(path, gold)).tolist() == [[1, 2]]
     ara.write_predictions(path, [replace(gold[0], links={1: 1, 6: 1})])
     with pytest.raises(InputError, match="no row for action 9 of a"):
         ara.read_predictions(path, gold)

@@ -7,7 +7,7 @@ from clmsm_lib.analogy.memory import learn, pooled
 from clmsm_lib.analogy.ontology import core_ontology
 from clmsm_lib.analogy.semantics import interpret
 from clmsm_lib.analogy.tracker import AnalogicalTracker
-from clmsm_lib.config.analogy import AnalogySettings
+from clmsm_lib.config import AnalogySettings
 from clmsm_lib.procedure import Grid, Procedure, Track
 
 parse = cache(syntax.parse)

@@ -4,13 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from clmsm_lib.analogy.cases import build_case, matcher_for, target_form
-from clmsm_lib.analogy.logic import Semantics, forms_in, written
-from clmsm_lib.analogy.matching import structural_overlap
+from clmsm_lib.analogy.cases import build_case, matcher_for, steiner_tree, structural_overlap, target_form
 from clmsm_lib.analogy.memory import read_memory, write_memory
 from clmsm_lib.analogy.ontology import Ontology
-from clmsm_lib.analogy.steiner import steiner_tree
-from clmsm_lib.config.analogy import MatchingWeights
+from clmsm_lib.analogy.semantics import Semantics, forms_in, written
+from clmsm_lib.config import MatchingWeights
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Event
 

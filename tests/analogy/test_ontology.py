@@ -2,9 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from clmsm_lib.analogy import core as vocabulary
 from clmsm_lib.analogy.lexicons import full_ontology
-from clmsm_lib.analogy.ontology import ontology_of, read_ontology, write_ontology
+from clmsm_lib.analogy.ontology import EVENTS, ontology_of, read_ontology, write_ontology
 
 
 def test_osw_by_hand():
@@ -44,7 +43,7 @@ def test_the_lexicons_place_verbs_that_the_core_lacks(public, core):
     for verb, kind in (("trudge", "move"), ("demolish", "destroy"), ("fabricate", "create")):
         weights = {
             name: sum(full.osw(event, f"{verb}/{each}") for each in full.classes(verb))
-            for name, event in vocabulary.EVENTS.items()
+            for name, event in EVENTS.items()
         }
         assert core.classes(verb) == ("Event",)
         assert max(weights, key=weights.get) == kind

@@ -3,8 +3,8 @@ from itertools import product
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clmsm_lib.analogy.programme import best_plan
-from clmsm_lib.config.analogy import CommonSense
+from clmsm_lib.analogy.decision import best_plan
+from clmsm_lib.config import CommonSense
 
 
 def plain_score(exists, changes, gains, mentioned, rules):

@@ -1,6 +1,6 @@
 import pytest
 
-from clmsm_lib.analogy.ranking import Correlations, Observation, correlation_score, observe
+from clmsm_lib.analogy.memory import Correlations, Observation, correlation_score, observe
 from clmsm_lib.procedure import Event
 
 

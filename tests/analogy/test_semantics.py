@@ -1,8 +1,7 @@
 import pytest
 
-from clmsm_lib.analogy.logic import forms_in, written
 from clmsm_lib.analogy.ontology import Ontology
-from clmsm_lib.analogy.semantics import stated_place
+from clmsm_lib.analogy.semantics import forms_in, stated_place, written
 
 
 def chains(semantics, who=0):

@@ -3,11 +3,9 @@ from pathlib import Path
 import pytest
 
 from clmsm_lib import Event, Grid, Procedure, Track, shipped
-from clmsm_lib.analogy.confidence import fit_weights, with_confidences
 from clmsm_lib.analogy.explanation import precedent
-from clmsm_lib.analogy.stored import load_case_base
-from clmsm_lib.data.actions import rows_of
-from clmsm_lib.data.propara import read_split
+from clmsm_lib.analogy.tracker import fit_weights, load_case_base, with_confidences
+from clmsm_lib.data.propara import read_split, rows_of
 from clmsm_lib.metrics.calibration import calibration
 from clmsm_lib.metrics.propara import measure
 from clmsm_lib.pipeline.stages.analogy import write_shipped

@@ -4,8 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clmsm_lib.analogy.classics import ATOM, FUNCTIONS, HEAT_FLOW, SOLAR_SYSTEM, WATER_FLOW
-from clmsm_lib.analogy.structure_mapping import structure_map
+from clmsm_lib.analogy.structure_mapping import (
+    ATOM,
+    FUNCTIONS,
+    HEAT_FLOW,
+    SOLAR_SYSTEM,
+    WATER_FLOW,
+    structure_map,
+)
 
 CLASSICS = [
     (

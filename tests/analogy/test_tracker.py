@@ -5,7 +5,7 @@ import pytest
 from clmsm_lib.analogy.explanation import explain
 from clmsm_lib.analogy.ontology import Ontology
 from clmsm_lib.analogy.tracker import AnalogicalTracker
-from clmsm_lib.config.analogy import AnalogySettings
+from clmsm_lib.config import AnalogySettings
 from clmsm_lib.errors import InputError
 
 FREEZING = ["The water flows into the tray.", "The water turns into ice.", "Time passes."], ["water", "ice"]

@@ -3,7 +3,7 @@ from dataclasses import replace
 from clmsm_lib.analogy import validation
 from clmsm_lib.analogy.ontology import CORE
 from clmsm_lib.analogy.syntax import parse
-from clmsm_lib.config.analogy import LIFTED, AnalogySettings
+from clmsm_lib.config import LIFTED, AnalogySettings
 from clmsm_lib.pipeline.stages import analogy as stages
 from clmsm_lib.procedure import Grid, Procedure, Track
 

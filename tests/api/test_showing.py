@@ -4,8 +4,7 @@ import re
 from html.parser import HTMLParser
 
 from clmsm_lib import Procedure, Track, Tracking
-from clmsm_lib.api import grid_text
-from clmsm_lib.api.render import tsv
+from clmsm_lib.api.views import grid_rows, grid_text, tsv
 
 ICE = Tracking(
     Procedure(("Pour the water into the tray.", "Freeze it."), "Ice"),
@@ -59,9 +58,7 @@ def test_text():
 
 def test_a_large_grid_fits_the_terminal_and_loses_no_cell():
     tracks = tuple(Track(f"thing {who}", tuple(f"p{who}.{at}" for at in range(101))) for who in range(30))
-    lines = grid_text.text(
-        Tracking(Procedure(("Stir well. " * 20,) * 100), tracks).to_dict(), 72
-    ).splitlines()
+    lines = grid_text(Tracking(Procedure(("Stir well. " * 20,) * 100), tracks).to_dict(), 72).splitlines()
     assert max(map(len, lines)) <= 72
     table = " ".join(line for line in lines if re.match(r"(start|\d+)  ", line))
     assert sorted(re.findall(r"p\d+\.\d+", table)) == sorted(
@@ -75,7 +72,7 @@ def test_a_long_table_keeps_only_the_steps_that_change_something():
 
 
 def test_tsv():
-    rows = [line.split("\t") for line in tsv(grid_text.rows([ICE.to_dict()], False)).splitlines()]
+    rows = [line.split("\t") for line in tsv(grid_rows([ICE.to_dict()], False)).splitlines()]
     assert rows[0] == ["procedure", "step", "text", "entity", "before", "after", "kind", "confidence"]
     assert rows[2:4] == [
         ["1", "2", "Freeze it.", "water", "tray", "-", "destroy", "0.612"],
@@ -98,7 +95,7 @@ def test_the_page_has_the_steps_and_the_grid():
 
 
 def test_text_stays_text():
-    assert "\x1b" not in str(AWKWARD) + tsv(grid_text.rows([AWKWARD.to_dict()], False))
+    assert "\x1b" not in str(AWKWARD) + tsv(grid_rows([AWKWARD.to_dict()], False))
     for html, times in ((AWKWARD.to_html(), 5), (AWKWARD._repr_html_(), 4)):
         page = Page(html)
         assert "script" not in dict(page.tags)

@@ -7,8 +7,8 @@ import pytest
 
 import clmsm_lib
 from clmsm_lib import InputError, shipped, track
-from clmsm_lib.api import models
-from clmsm_lib.data.sample.processes import sample_processes
+from clmsm_lib.api.track import loaded_tracker, locate_tracker
+from clmsm_lib.data.sample import sample_processes
 
 STEPS = ["Roots absorb water from the soil.", "The water flows to the leaf."]
 TEXT = "\n".join(STEPS).encode()
@@ -18,7 +18,7 @@ AQA = ("track", "--model", "aqa")
 @pytest.fixture(scope="module")
 def default():
     try:
-        return models.load(models.locate("default"))
+        return loaded_tracker(locate_tracker("default"))
     except InputError as error:
         if "downloaded" not in str(error):
             raise
@@ -109,7 +109,7 @@ def test_without_spacy_the_remedy_is_named(clmsm, monkeypatch, option):
 def test_the_shipped_cases_hold_no_sentence_and_are_loaded_once():
     cases = json.loads((shipped.folder("aqa") / "cases.json").read_text(encoding="utf-8"))["cases"]
     assert {key for case in cases for key in case} == {"if", "then"}
-    assert models.load(models.locate("aqa")) is models.load(models.locate(shipped.folder("aqa")))
+    assert loaded_tracker(locate_tracker("aqa")) is loaded_tracker(locate_tracker(shipped.folder("aqa")))
 
 
 def test_a_correction_is_learnt(clmsm, answer):

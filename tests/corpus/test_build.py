@@ -8,16 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clmsm_lib.config.corpus import CorpusSettings
+from clmsm_lib.config import CorpusSettings
 from clmsm_lib.corpus import build
 from clmsm_lib.corpus.build import build_corpus
-from clmsm_lib.corpus.cleaning import clean, clean_text, dish_name
-from clmsm_lib.corpus.ingredient_step import TEMPLATES
-from clmsm_lib.corpus.store import TABLE, Corpus
-from clmsm_lib.corpus.tokens import Tokens, write_tokens
+from clmsm_lib.corpus.cleaning import TEMPLATES, clean, clean_text, dish_name
+from clmsm_lib.corpus.store import TABLE, Corpus, Tokens, write_tokens
 from clmsm_lib.corpus.triplets import read_triplets
 from clmsm_lib.data.records import Skipped
-from clmsm_lib.data.sample.recipes import sample_recipes
+from clmsm_lib.data.sample import sample_recipes
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import corpus as stages

@@ -5,18 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clmsm_lib.config.corpus import CorpusSettings, TripletSettings
-from clmsm_lib.corpus import names, neighbours
+from clmsm_lib.config import CorpusSettings, TripletSettings
+from clmsm_lib.corpus import names
+from clmsm_lib.corpus import names as neighbours
 from clmsm_lib.corpus.build import build_corpus
-from clmsm_lib.corpus.dishes import Dishes
-from clmsm_lib.corpus.ingredients import ingredient_name, ingredients_by_kind, shared_ingredients
-from clmsm_lib.corpus.mining import mine, similar_dishes
 from clmsm_lib.corpus.store import Corpus
-from clmsm_lib.corpus.triplets import read_triplets
+from clmsm_lib.corpus.triplets import Dishes, mine, read_triplets, similar_dishes
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import corpus as stages
 from clmsm_lib.procedure import Procedure
+from clmsm_lib.report.corpus import ingredient_name, ingredients_by_kind, shared_ingredients
 
 
 def unit(vectors):

@@ -8,7 +8,7 @@ import pytest
 
 from clmsm_lib import InputError
 from clmsm_lib.data import catalog
-from clmsm_lib.data.data_sets import CATALOG
+from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.storage import digest_of_path
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from clmsm_lib.cli import main
-from clmsm_lib.data.sample.recipes import sample_recipes
+from clmsm_lib.data.sample import sample_recipes
 from clmsm_lib.tracking.stored import load_tracker
 
 

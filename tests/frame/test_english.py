@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from clmsm_lib import InputError
-from clmsm_lib.data import english
+from clmsm_lib.data import catalog
 
 
 @pytest.fixture
@@ -14,27 +14,27 @@ def installers(tmp_path, monkeypatch):
 
     def succeeds(tool, *arguments):
         for prefix in (each.removeprefix("--prefix=") for each in arguments if each.startswith("--prefix=")):
-            for name in (model, f"{model}-{english.VERSION}.dist-info"):
+            for name in (model, f"{model}-{catalog.PARSER_VERSION}.dist-info"):
                 Path(prefix, "site-packages", name).mkdir(parents=True)
             Path(prefix, "site-packages", model, "__init__.py").touch()
         return tool in working
 
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(english.shutil, "which", str)
-    for name, value in {"MODEL": model, "_succeeds": succeeds, "_packages": lambda: tmp_path}.items():
-        monkeypatch.setattr(english, name, value)
+    monkeypatch.setattr(catalog.shutil, "which", str)
+    for name, value in {"PARSER": model, "_succeeds": succeeds, "_packages": lambda: tmp_path}.items():
+        monkeypatch.setattr(catalog, name, value)
     return working
 
 
 def test_the_parser_fetches_its_model_from_conda_forge_when_pip_cannot(installers, monkeypatch):
     installers.append("conda")
     monkeypatch.setitem(
-        sys.modules, "spacy", type("Spacy", (), {"load": lambda *_, **__: english.is_installed()})
+        sys.modules, "spacy", type("Spacy", (), {"load": lambda *_, **__: catalog.has_parser()})
     )
-    assert not english.is_installed()
-    assert english.parser.__wrapped__()
+    assert not catalog.has_parser()
+    assert catalog.parser.__wrapped__()
 
 
 def test_with_no_way_to_the_model_the_message_gives_two(installers):
     with pytest.raises(InputError, match=r"pip install.*micromamba"):
-        english.install()
+        catalog.install_parser()

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from clmsm_lib import InputError
-from clmsm_lib.config.tracking import SquadSettings
+from clmsm_lib.config import SquadSettings
 from clmsm_lib.data.squad import Question
 from clmsm_lib.metrics.intervals import Estimate
 from clmsm_lib.pipeline.cache import Source, Stage

@@ -11,12 +11,10 @@ from hypothesis import strategies as st
 
 from clmsm_lib import InputError
 from clmsm_lib.data import files
-from clmsm_lib.data.actions import Row, read_rows
 from clmsm_lib.data.ara import read_alignments, read_graph
+from clmsm_lib.data.cooking import read_koala, read_npn, read_r2vq
 from clmsm_lib.data.corpora import read_corpus
-from clmsm_lib.data.npn import read_koala, read_npn
-from clmsm_lib.data.propara import read_split
-from clmsm_lib.data.r2vq import read_r2vq
+from clmsm_lib.data.propara import Row, read_rows, read_split
 from clmsm_lib.data.squad import read_squad
 
 READERS = {

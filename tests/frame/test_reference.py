@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from clmsm_lib.data.actions import read_rows
 from clmsm_lib.data.ara import read_ara, read_predictions
-from clmsm_lib.data.propara import read_split
-from clmsm_lib.metrics.alignment import tally
+from clmsm_lib.data.propara import read_rows, read_split
+from clmsm_lib.metrics.accuracy import alignment_tally
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.metrics.propara import measure
 from clmsm_lib.pipeline.cache import Source
@@ -17,8 +16,8 @@ from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import pretraining, squad
 from clmsm_lib.pipeline.stages.cooking import Cooking
 from clmsm_lib.pipeline.stages.default import IDIOMATIC, PLAIN
-from clmsm_lib.report import manual
 from clmsm_lib.report.results import read_results
+from clmsm_lib.report.tables import PAGES, with_tables
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = ROOT / "outputs" / "reference"
@@ -37,7 +36,7 @@ def rescore_procedures(_, result, files):
 
 def rescore_ara(folder, _, files):
     gold = read_ara(folder)
-    return {"accuracy": Measurement([tally(gold, read_predictions(file, gold)) for file in files])}
+    return {"accuracy": Measurement([alignment_tally(gold, read_predictions(file, gold)) for file in files])}
 
 
 def rescore_r2vq(folder, result, files):
@@ -82,10 +81,10 @@ def test_the_ablations_share_one_method():
     assert sorted(task for task, *_ in methods) == ["ara", "pretraining", "propara", "r2vq"]
 
 
-@pytest.mark.parametrize("page", manual.PAGES)
+@pytest.mark.parametrize("page", PAGES)
 def test_the_docs_show_the_recorded_scores(page):
     text, results = (ROOT / page).read_text(encoding="utf-8"), read_results(REFERENCE / "results.json")
-    assert manual.with_tables(text, results) == text != manual.with_tables(text, [])
+    assert with_tables(text, results) == text != with_tables(text, [])
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)

@@ -12,9 +12,9 @@ from safetensors.torch import load_file
 from clmsm_lib import Grid, InputError, Procedure, Track
 from clmsm_lib.corpus.names import write_vectors
 from clmsm_lib.report.attention import write_bertviz
-from clmsm_lib.report.grids import grid_figure
+from clmsm_lib.report.figures import grid_figure
 from clmsm_lib.report.tables import table
-from clmsm_lib.tracking.view import View
+from clmsm_lib.tracking.attention import View
 from clmsm_lib.training.encoders import load_model, load_tokenizer, locate_model
 
 MARKUP, MATHEMATICS = "</script><b>bold</b>", r"$\nonsense{$"

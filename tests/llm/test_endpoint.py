@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from clmsm_lib.config import PROFILES, load_settings
-from clmsm_lib.config.llm import KEY_VARIABLE, LlmSettings
-from clmsm_lib.data.sample.processes import sample_processes
+from clmsm_lib.config import KEY_VARIABLE, PROFILES, LlmSettings, load_settings
+from clmsm_lib.data.sample import sample_processes
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import llm as stages
-from clmsm_lib.tracking import llm, llm_endpoint
+from clmsm_lib.tracking import llm
+from clmsm_lib.tracking import llm as llm_endpoint
 
 KEY = "made-up-key-4711"
 ANSWERS = {llm.question(g.procedure, g.entities): llm.answer(g) for g in sample_processes("test")}

@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clmsm_lib.data.actions import read_rows, write_actions
-from clmsm_lib.data.propara import read_split
-from clmsm_lib.data.sample.processes import sample_processes
+from clmsm_lib.data.propara import read_rows, read_split, write_actions
+from clmsm_lib.data.sample import sample_processes
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import llm as stages

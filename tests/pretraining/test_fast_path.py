@@ -8,13 +8,13 @@ import torch
 from transformers import AutoConfig, AutoModelForMaskedLM
 
 from benchmarks.workload import ALPHA, plain_loss
-from clmsm_lib.pretraining.attention import Layout, one_by_one, padded
 from clmsm_lib.pretraining.batches import update_of
 from clmsm_lib.pretraining.masking import Vocabulary, mask
 from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.objectives import masked_loss, triplet_loss
+from clmsm_lib.pretraining.packing import Layout, one_by_one, padded
 from clmsm_lib.pretraining.variants import JOINT
-from clmsm_lib.training.dropout import dropout, set_dropout
+from clmsm_lib.training.encoders import dropout, set_dropout
 
 SIZES = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2}
 

@@ -6,13 +6,13 @@ import shutil
 import pytest
 
 from clmsm_lib.corpus.store import Corpus
-from clmsm_lib.data.sample.recipes import sample_recipes
+from clmsm_lib.data.sample import sample_recipes
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import corpus, pretraining
 from clmsm_lib.storage import digest_of_path
 from tests.recovery.children import KILLED, clmsm, start, status_of
 
-STEP, SAVE = "clmsm_lib.training.loop.Stepper.step", "clmsm_lib.training.checkpoints.save_file"
+STEP, SAVE = "clmsm_lib.training.loop.Stepper.step", "clmsm_lib.training.loop.save_file"
 UPDATES = 8
 
 

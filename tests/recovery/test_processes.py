@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import psutil
 
-from clmsm_lib.config.training import Speed
+from clmsm_lib.config import Speed
 from clmsm_lib.pipeline.stages import pretraining
 from clmsm_lib.pretraining.job import Job
 from clmsm_lib.storage import MANIFEST, RESUMABLE, digest_of_path

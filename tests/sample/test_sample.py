@@ -3,8 +3,7 @@ from collections import Counter
 import pytest
 
 from clmsm_lib.data.ara import NONE
-from clmsm_lib.data.sample.processes import sample_processes
-from clmsm_lib.data.sample.recipes import sample_cooking_grids, sample_pairs, sample_recipes
+from clmsm_lib.data.sample import sample_cooking_grids, sample_pairs, sample_processes, sample_recipes
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import ABSENT, UNKNOWN, aliases
 

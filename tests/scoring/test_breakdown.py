@@ -1,5 +1,5 @@
 from clmsm_lib import Grid, Procedure, Track
-from clmsm_lib.metrics.breakdown import by_distance, status_and_span, steps_since_mention
+from clmsm_lib.metrics.accuracy import by_distance, status_and_span, steps_since_mention
 
 STORY = Procedure(("A seed falls on wet soil.", "It swells.", "It splits.", "A shoot rises."))
 GOLD = Grid(STORY, (Track("seed", ("?", "wet soil", "wet soil", "wet soil", "-")),))

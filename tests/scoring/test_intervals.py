@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from clmsm_lib.metrics.intervals import Difference, Measurement
-from clmsm_lib.report.verdicts import CONTRADICTED, SUPPORTED, UNRESOLVED, verdict
+from clmsm_lib.report.results import CONTRADICTED, SUPPORTED, UNRESOLVED, verdict
 
 
 def right(*outcomes):

@@ -9,11 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clmsm_lib import Grid, InputError, Procedure, Track
-from clmsm_lib.data.actions import Row, grids_of, read_rows, rows_of, write_actions
-from clmsm_lib.data.propara import read_split, split_of
-from clmsm_lib.metrics import document
-from clmsm_lib.metrics.locations import location_matches
-from clmsm_lib.metrics.propara import evaluate
+from clmsm_lib.data.propara import Row, grids_of, read_rows, read_split, rows_of, split_of, write_actions
+from clmsm_lib.metrics.accuracy import location_matches
+from clmsm_lib.metrics.propara import QUESTIONS, document_tally, evaluate
 
 
 def grid(**states):
@@ -22,7 +20,7 @@ def grid(**states):
 
 
 def question(name, gold, predicted):
-    return tuple(document.tally(rows_of([gold]), rows_of([predicted]))[0, document.QUESTIONS.index(name)])
+    return tuple(document_tally(rows_of([gold]), rows_of([predicted]))[0, QUESTIONS.index(name)])
 
 
 def test_every_official_figure_is_reproduced(public):

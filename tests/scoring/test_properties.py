@@ -6,10 +6,14 @@ from hypothesis import strategies as st
 
 from clmsm_lib import Grid, Procedure, Track
 from clmsm_lib.data.ara import RecipePair
-from clmsm_lib.metrics.alignment import tally
-from clmsm_lib.metrics.cooking import location_accuracy, location_change_f1, questions_of
+from clmsm_lib.metrics.accuracy import (
+    alignment_tally,
+    exact_match_and_f1,
+    location_accuracy,
+    location_change_f1,
+    questions_of,
+)
 from clmsm_lib.metrics.intervals import Measurement
-from clmsm_lib.metrics.squad import exact_match_and_f1
 
 phrases = st.lists(st.sampled_from(["the", "red", "pot", "pan", "é", "!"]), max_size=4).map(" ".join)
 
@@ -46,7 +50,7 @@ def test_change_f1_is_symmetric_and_full_for_the_gold_grid(gold, predicted):
 def test_each_wrong_link_costs_one_and_an_unlabelled_one_nothing(links, wrong):
     ours = {action: links.get(action, 0) + (action in wrong) for action in range(1, 10)}
     gold, predicted = ([RecipePair("", None, None, each)] for each in (links, ours))
-    assert tally(gold, predicted).tolist() == [[len(links.keys() - wrong), len(links)]]
+    assert alignment_tally(gold, predicted).tolist() == [[len(links.keys() - wrong), len(links)]]
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=20))

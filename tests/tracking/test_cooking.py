@@ -3,8 +3,7 @@ import json
 import pytest
 
 from clmsm_lib import Grid, InputError, Procedure, Track
-from clmsm_lib.data.npn import read_koala, read_npn
-from clmsm_lib.data.r2vq import read_r2vq_questions
+from clmsm_lib.data.cooking import read_koala, read_npn, read_r2vq_questions
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import cooking
 from clmsm_lib.tracking.baselines import last_mentioned_location, most_common_location

@@ -8,20 +8,16 @@ import pytest
 from safetensors.torch import load_file
 
 from clmsm_lib import Grid, InputError, Procedure, Track
-from clmsm_lib.config import assignments
-from clmsm_lib.config.tracking import Adapters, Course, ProposalSettings
-from clmsm_lib.config.training import Optimiser, Speed
-from clmsm_lib.data.crowd import worker_grid
+from clmsm_lib.config import Adapters, Course, Optimiser, ProposalSettings, Speed, assignments
 from clmsm_lib.data.labelled import labelled_grids
-from clmsm_lib.data.propara import Label
+from clmsm_lib.data.propara import Label, worker_grid
 from clmsm_lib.pipeline.retraining import retrain
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import default
 from clmsm_lib.pipeline.stages.entities import found
-from clmsm_lib.tracking.examples import full_example
-from clmsm_lib.tracking.lessons import Lesson, merged, teach
+from clmsm_lib.tracking.finetune import Lesson, merged, teach
 from clmsm_lib.tracking.proposal import load_proposer, save_proposer, train_proposer
-from clmsm_lib.tracking.reading import Reading
+from clmsm_lib.tracking.reading import Reading, full_example
 from clmsm_lib.tracking.stored import adapted_tracker, load_tracker, save_tracker
 from clmsm_lib.training.encoders import load_tokenizer
 

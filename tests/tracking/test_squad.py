@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from clmsm_lib.config.tracking import SquadSettings
-from clmsm_lib.config.training import Optimiser, Speed
+from clmsm_lib.config import Optimiser, Speed, SquadSettings
 from clmsm_lib.data.squad import Question, read_squad, squad_file
-from clmsm_lib.metrics.squad import exact_match_and_f1
+from clmsm_lib.metrics.accuracy import exact_match_and_f1
 from clmsm_lib.tracking.finetune import new_tracker
 from clmsm_lib.tracking.squad import Answerer, best_span, windows_of
 from clmsm_lib.training.encoders import load_tokenizer

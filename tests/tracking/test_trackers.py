@@ -1,8 +1,7 @@
 import pytest
 
 from clmsm_lib import Grid, Procedure, Track
-from clmsm_lib.config.tracking import TrackerSettings, TslmSettings
-from clmsm_lib.config.training import Optimiser, Speed
+from clmsm_lib.config import Optimiser, Speed, TrackerSettings, TslmSettings
 from clmsm_lib.tracking import tslm
 from clmsm_lib.tracking.finetune import finetune, new_tracker
 from clmsm_lib.tracking.reading import OFFSETS, REACH, Reading

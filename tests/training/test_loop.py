@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from clmsm_lib import InputError
-from clmsm_lib.config.training import Optimiser, Speed
+from clmsm_lib.config import Optimiser, Speed
 from clmsm_lib.storage import RESUMABLE
 from clmsm_lib.training.loop import Task, Update, train
 from clmsm_lib.training.schedule import examples_of, rate_factor, split_by_tokens

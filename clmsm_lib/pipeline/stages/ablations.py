@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from clmsm_lib.config.tracking import OnePassSettings, TrackingTask
+from clmsm_lib.config import OnePassSettings, TrackingTask
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.pipeline.cache import Stage
 from clmsm_lib.pipeline.run import Run

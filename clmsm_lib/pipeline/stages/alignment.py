@@ -6,12 +6,20 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-from clmsm_lib.alignment.folds import Trainer, dishes_of, hold_out, predict_fold
-from clmsm_lib.alignment.marked import MARKED_FILE, marked_examples
-from clmsm_lib.data.ara import RecipePair, read_ara, read_predictions, write_predictions
+from clmsm_lib.alignment.words import MARKED_FILE, marked_examples
+from clmsm_lib.data.ara import (
+    RecipePair,
+    Trainer,
+    dishes_of,
+    hold_out,
+    predict_fold,
+    read_ara,
+    read_predictions,
+    write_predictions,
+)
 from clmsm_lib.data.files import read_json
-from clmsm_lib.data.sample.recipes import sample_pairs
-from clmsm_lib.metrics.alignment import RowKind, row_kinds, tally
+from clmsm_lib.data.sample import sample_pairs
+from clmsm_lib.metrics.accuracy import RowKind, alignment_tally, row_kinds
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.pipeline.cache import Input, Source, Stage
 from clmsm_lib.pipeline.run import Run
@@ -74,7 +82,7 @@ class System:
     def measure(self, *dishes: str) -> Measurement:
         """Accuracy on some dishes, or on all. The units are recipe pairs, in one order for every system."""
         kept = [not dishes or pair.dish in dishes for pair in self.gold]
-        return Measurement([tally(self.gold, predicted)[kept] for predicted in self.predictions()])
+        return Measurement([alignment_tally(self.gold, predicted)[kept] for predicted in self.predictions()])
 
     def by_dish(self) -> dict[str, Measurement]:
         return {dish: self.measure(dish) for dish in dishes_of(self.gold)}
@@ -95,7 +103,7 @@ class System:
                 replace(pair, links={action: to for action, to in pair.links.items() if own[action] == kind})
                 for pair, own in zip(self.gold, kinds, strict=True)
             ]
-            measured[kind] = Measurement([tally(part, predicted) for predicted in predictions])
+            measured[kind] = Measurement([alignment_tally(part, predicted) for predicted in predictions])
         return measured
 
     def result(self, run: Run) -> Result:
@@ -165,8 +173,7 @@ def trained_aligner(run: Run, encoder: Input) -> Stage:
     source, epochs, seed = run.source("ara"), run.settings.alignment.pairwise_epochs, run.settings.seeds[0]
 
     def build(folder: Path) -> None:
-        from clmsm_lib.alignment.matching import train_matcher
-        from clmsm_lib.alignment.stored import save_matcher
+        from clmsm_lib.alignment.matching import save_matcher, train_matcher
 
         marked = [graph for graphs in marked_examples().values() for graph in graphs]
         matcher = train_matcher(_frozen(encoder.path, True), _pairs(source.found), marked, epochs, seed)
@@ -181,7 +188,7 @@ def matcher_scores(run: Run, encoder: Input) -> Stage:
     source, epochs = run.source("ara"), run.settings.alignment.pairwise_epochs
 
     def build(folder: Path) -> None:
-        from clmsm_lib.alignment.validation import cross_validate
+        from clmsm_lib.alignment.matching import cross_validate
 
         write_json(folder / SCORES, cross_validate(_frozen(encoder.path, True), _pairs(source.found), epochs))
 
@@ -190,7 +197,7 @@ def matcher_scores(run: Run, encoder: Input) -> Stage:
 
 def write_shipped(run: Run, folder: Path) -> dict[str, float]:
     """Fill a folder as `clmsm_lib/shipped/aligner/` is filled, and return its held-out accuracies."""
-    from clmsm_lib.alignment.stored import ACTIONS
+    from clmsm_lib.alignment.matching import ACTIONS
     from clmsm_lib.report.alignment_cards import aligner_card, finder_card
 
     encoder = named_encoder(run.settings.encoder)

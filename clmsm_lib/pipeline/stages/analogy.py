@@ -7,18 +7,15 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from clmsm_lib.analogy.confidence import fit_weights, with_confidences
 from clmsm_lib.analogy.decision import Decision
 from clmsm_lib.analogy.memory import Memory, learn, pooled, read_memory, write_memory
 from clmsm_lib.analogy.ontology import CORE, FULL, Ontology, core_ontology, read_ontology, write_ontology
-from clmsm_lib.analogy.stored import save_case_base
 from clmsm_lib.analogy.syntax import Parse, parse
-from clmsm_lib.analogy.tracker import AnalogicalTracker
+from clmsm_lib.analogy.tracker import AnalogicalTracker, fit_weights, save_case_base, with_confidences
 from clmsm_lib.analogy.validation import mistakes, validate
-from clmsm_lib.config.analogy import LIFTED, AnalogySettings, MatchingWeights
-from clmsm_lib.data import english
-from clmsm_lib.data.actions import rows_of
-from clmsm_lib.data.propara import Split
+from clmsm_lib.config import LIFTED, AnalogySettings, MatchingWeights
+from clmsm_lib.data.catalog import PARSER, PARSER_VERSION
+from clmsm_lib.data.propara import Split, rows_of
 from clmsm_lib.metrics.calibration import calibration
 from clmsm_lib.metrics.intervals import Estimate, Measurement
 from clmsm_lib.metrics.propara import measure
@@ -74,7 +71,7 @@ def parses(run: Run) -> Stage:
         steps = dict.fromkeys(step for procedure in (EXAMPLE, *procedures) for step in procedure.steps)
         (folder / PARSES).write_bytes(_PARSES.dump_json({step: parse(step) for step in steps}))
 
-    settings = {"parser": [english.MODEL, english.VERSION], "example": EXAMPLE.steps}
+    settings = {"parser": [PARSER, PARSER_VERSION], "example": EXAMPLE.steps}
     return Stage("analogy-parses", build, settings, (data.source,))
 
 

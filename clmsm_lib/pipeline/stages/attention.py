@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from clmsm_lib.config.tracking import TrackerKind
+from clmsm_lib.config import TrackerKind
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.pipeline.cache import Stage
 from clmsm_lib.pipeline.run import Run
@@ -15,7 +15,7 @@ from clmsm_lib.pipeline.stages import cooking, tracking
 from clmsm_lib.pipeline.stages.propara import benchmark
 from clmsm_lib.procedure import Grid, Procedure
 from clmsm_lib.storage import write_json
-from clmsm_lib.tracking.view import View
+from clmsm_lib.tracking.attention import View
 
 EXAMPLES = {
     "photosynthesis": Procedure(("Roots take up water from the soil.", "The water rises to the leaves.")),

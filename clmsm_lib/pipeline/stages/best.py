@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from clmsm_lib.data.actions import write_actions
+from clmsm_lib.data.propara import write_actions
 from clmsm_lib.pipeline.cache import Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import default
@@ -21,7 +21,7 @@ def predictions(run: Run, seed: int) -> Stage:
     )
 
     def build(folder: Path) -> None:
-        from clmsm_lib.tracking.consensus import consensus
+        from clmsm_lib.tracking.decoding import consensus
         from clmsm_lib.tracking.stored import load_one_pass
 
         models = [load_one_pass(member.path) for member in members]

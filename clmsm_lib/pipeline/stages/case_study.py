@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from clmsm_lib.errors import InputError
-from clmsm_lib.metrics.breakdown import Points
+from clmsm_lib.metrics.accuracy import Points
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.pipeline.cache import Stage
 from clmsm_lib.pipeline.run import Run

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from clmsm_lib.config.tracking import TrackerKind
-from clmsm_lib.data.actions import Row, grids_of, write_actions
-from clmsm_lib.data.npn import read_koala, read_npn
-from clmsm_lib.data.r2vq import read_r2vq_questions
-from clmsm_lib.data.sample.recipes import sample_cooking_grids
-from clmsm_lib.metrics.cooking import Question, location_accuracy, location_change_f1, questions_of
+from clmsm_lib.config import TrackerKind
+from clmsm_lib.data.cooking import read_koala, read_npn, read_r2vq_questions
+from clmsm_lib.data.propara import Row, grids_of, write_actions
+from clmsm_lib.data.sample import sample_cooking_grids
+from clmsm_lib.metrics.accuracy import Question, location_accuracy, location_change_f1, questions_of
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.pipeline.cache import Source, Stage
 from clmsm_lib.pipeline.run import Run

@@ -4,21 +4,16 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from clmsm_lib.config.corpus import CorpusSettings, TripletSettings
+from clmsm_lib.config import CorpusSettings, TripletSettings
 from clmsm_lib.corpus.build import build_corpus, read_sources
-from clmsm_lib.corpus.dishes import paired_dishes
-from clmsm_lib.corpus.mining import mine
 from clmsm_lib.corpus.names import read_roots, read_vectors, write_roots, write_vectors
-from clmsm_lib.corpus.store import Corpus
-from clmsm_lib.corpus.tokens import write_tokens
-from clmsm_lib.corpus.triplets import export_triplets, read_triplets, write_triplets
-from clmsm_lib.data import english
+from clmsm_lib.corpus.store import Corpus, write_tokens
+from clmsm_lib.corpus.triplets import export_triplets, mine, paired_dishes, read_triplets, write_triplets
 from clmsm_lib.data.ara import ara_procedures
-from clmsm_lib.data.data_sets import CATALOG
-from clmsm_lib.data.npn import read_koala, read_npn
-from clmsm_lib.data.r2vq import read_r2vq
+from clmsm_lib.data.catalog import CATALOG, PARSER, PARSER_VERSION
+from clmsm_lib.data.cooking import read_koala, read_npn, read_r2vq
 from clmsm_lib.data.records import Record
-from clmsm_lib.data.sample.recipes import sample_recipes
+from clmsm_lib.data.sample import sample_recipes
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.cache import Input, Source, Stage
 from clmsm_lib.pipeline.run import Run
@@ -125,7 +120,7 @@ def name_stages(recipes: Input, settings: TripletSettings) -> tuple[Stage, Stage
     def names() -> list[str]:
         return paired_dishes(Corpus(recipes.path)).names
 
-    parser = {"parser": f"{english.MODEL} {english.VERSION}"}
+    parser = {"parser": f"{PARSER} {PARSER_VERSION}"}
     return (
         Stage("name-roots", lambda folder: write_roots(names(), folder), parser, (recipes,), version=2),
         Stage(

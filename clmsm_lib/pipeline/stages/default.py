@@ -6,11 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from clmsm_lib.config.tracking import Course, Member
-from clmsm_lib.data.actions import Row, write_actions
-from clmsm_lib.data.crowd import worker_grid
+from clmsm_lib.config import Course, Member
 from clmsm_lib.data.labelled import labelled_file, labelled_grids
-from clmsm_lib.data.propara import split_of
+from clmsm_lib.data.propara import Row, split_of, worker_grid, write_actions
 from clmsm_lib.metrics.calibration import calibration, fit_calibration
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.metrics.propara import measure
@@ -58,7 +56,7 @@ IDIOMATIC = Procedures("idiomatic", "idiomatic model-labelled procedures")
 
 
 def _teach(run: Run, model: "OnePass", course: Course, commands: Procedures, seed: int, folder: Path) -> None:
-    from clmsm_lib.tracking.lessons import Lesson, teach
+    from clmsm_lib.tracking.finetune import Lesson, teach
     from clmsm_lib.tracking.stored import save_tracker
 
     data = benchmark(run)

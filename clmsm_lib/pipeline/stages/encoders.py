@@ -5,8 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from clmsm_lib.config import TINY
-from clmsm_lib.data.sample.processes import sample_processes
-from clmsm_lib.data.sample.recipes import sample_recipes
+from clmsm_lib.data.sample import sample_processes, sample_recipes
 from clmsm_lib.pipeline.cache import Input, Source, Stage
 from clmsm_lib.storage import digest_of_path
 

@@ -61,11 +61,11 @@ def few_shot(run: Run, shots: int) -> System:
     def build(folder: Path) -> None:
         chat: Chat
         if model:
-            from clmsm_lib.tracking.llm_local import LocalChat
+            from clmsm_lib.tracking.llm import LocalChat
 
             chat, identity = LocalChat(model.path), model.key
         else:
-            from clmsm_lib.tracking.llm_endpoint import ask_endpoint
+            from clmsm_lib.tracking.llm import ask_endpoint
 
             chat, identity = partial(ask_endpoint, settings), f"{settings.model} at {settings.endpoint}"
         examples = choose_examples(data.split("train").grids, shots)
@@ -111,7 +111,7 @@ def _model(name: str) -> Input:
     encoder = named_encoder(TINY)
 
     def build(folder: Path) -> None:
-        from clmsm_lib.tracking.llm_local import write_tiny_llm
+        from clmsm_lib.tracking.llm import write_tiny_llm
 
         write_tiny_llm(encoder.path, folder)
 

@@ -59,7 +59,7 @@ def held_out(run: Run, variant: str) -> Stage:
     chosen = (settings.max_tokens, settings.shortest_share, settings.held_out_triplets)
 
     def build(folder: Path) -> None:
-        from clmsm_lib.corpus.tokens import Tokens
+        from clmsm_lib.corpus.store import Tokens
         from clmsm_lib.corpus.triplets import read_triplets
         from clmsm_lib.pretraining.held_out import score_held_out
 

@@ -6,9 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Protocol
 
-from clmsm_lib.data.actions import Row, grids_of, read_rows, write_actions
-from clmsm_lib.data.propara import Split, read_split, split_of
-from clmsm_lib.data.sample.processes import sample_processes
+from clmsm_lib.data.propara import Row, Split, grids_of, read_rows, read_split, split_of, write_actions
+from clmsm_lib.data.sample import sample_processes
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.metrics.propara import measure
 from clmsm_lib.pipeline.cache import Source, Stage

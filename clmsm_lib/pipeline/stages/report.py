@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from clmsm_lib.config import TINY
-from clmsm_lib.metrics.breakdown import FAR, by_distance
+from clmsm_lib.metrics.accuracy import FAR, by_distance
 from clmsm_lib.metrics.intervals import Difference
 from clmsm_lib.pipeline.cache import Stage
 from clmsm_lib.pipeline.run import REFERENCE, RESULTS, Run, uses_sample
@@ -19,8 +19,7 @@ from clmsm_lib.pipeline.stages import (
     squad,
     tracking,
 )
-from clmsm_lib.report.results import Result, read_results
-from clmsm_lib.report.verdicts import CLAIMS, Claim, verdict
+from clmsm_lib.report.results import CLAIMS, Claim, Result, read_results, verdict
 
 
 def _results(run: Run) -> Iterator[Result]:

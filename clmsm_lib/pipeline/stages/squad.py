@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from clmsm_lib.data.sample.processes import sample_processes
+from clmsm_lib.data.sample import sample_processes
 from clmsm_lib.data.squad import Question, questions_from, read_squad, squad_file
+from clmsm_lib.metrics.accuracy import exact_match_and_f1
 from clmsm_lib.metrics.intervals import Measurement
-from clmsm_lib.metrics.squad import exact_match_and_f1
 from clmsm_lib.pipeline.cache import Input, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import pretraining

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from clmsm_lib.config.tracking import TrackerKind, TrackerSettings, TrackingTask
-from clmsm_lib.data.actions import rows_of, write_actions
-from clmsm_lib.metrics import document
+from clmsm_lib.config import TrackerKind, TrackerSettings, TrackingTask
+from clmsm_lib.data.propara import rows_of, write_actions
+from clmsm_lib.metrics.propara import document_score, document_tally
 from clmsm_lib.pipeline.cache import Input, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import pretraining, squad
@@ -102,7 +102,7 @@ def tracker(chosen: Setup, seed: int, start: Input | None = None) -> Stage:
 def dev_f1(data: Benchmark, track_all: BatchTracker) -> float:
     dev = data.split("dev")
     predicted = rows_of(track_all([gold.query for gold in dev.grids]))
-    return document.score(document.tally(dev.answers, predicted))["f1"]
+    return document_score(document_tally(dev.answers, predicted))["f1"]
 
 
 def trackers(chosen: Setup) -> dict[int, Stage]:

@@ -1,17 +1,21 @@
-"""NPN-Cooking: the original files, TSLM's list of them, and the KOALA split.
+"""Recipes with labelled locations: NPN-Cooking, and R2VQ, which stands in for it."""
 
-The layouts are taken from code that reads them. No real record has been through these readers.
-"""
-
+import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from clmsm_lib.data.files import known_layout, read_json
+from clmsm_lib.data.files import known_layout, read_json, read_json_lines
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import ABSENT, UNKNOWN, UNLABELLED, Grid, Procedure, Track
+
+# NPN-Cooking: the original files, TSLM's list of them, and the KOALA split.
+#
+# The layouts are taken from code that reads them. No real record has been through these readers.
 
 
 @dataclass(frozen=True)
@@ -78,3 +82,42 @@ def read_koala(folder: Path, split: str) -> list[Grid]:
             states = (first, *(ABSENT if tag == "O" else place or UNKNOWN for place, tag, _ in after))
             tracks.setdefault(name, []).append(Track(record["entity"].replace("_", " "), states))
         return [Grid(Procedure(steps[name], id=name), tuple(own)) for name, own in tracks.items()]
+
+
+# The R2VQ pilot's recipes, as sparse grids: where each ingredient of an event with a habitat is.
+
+
+def read_r2vq(folder: Path) -> list[Grid]:
+    """A step is a sentence. Where two events of one sentence place an ingredient, the later one stands."""
+    return [grid for grid, _ in read_r2vq_questions(folder)]
+
+
+def read_r2vq_questions(folder: Path) -> list[tuple[Grid, list[tuple[str, int, str]]]]:
+    """Each grid, with an (ingredient, step, location) for each ingredient of an event with a habitat."""
+    path, recipes = folder / "r2vq.jsonl", []
+    for number, record in enumerate(read_json_lines(path), start=1):
+        with known_layout(f"{path}, record {number}"):
+            recipes.append(_recipe(record, f"r2vq-{number}"))
+    return recipes
+
+
+def _recipe(record: dict[str, Any], name: str) -> tuple[Grid, list[tuple[str, int, str]]]:
+    origin, content = record["steps_offset"][0], record["content"]
+    bounds = [*(offset - origin for offset in record["sents_offset"]), len(content)]
+    sentences = {
+        start: text
+        for start, end in pairwise(bounds)
+        if (text := re.sub(r"^\d+\.(\s+|$)", "", " ".join(content[start:end].split())))
+    }
+    questions = []
+    for event in sorted(record["events"], key=lambda event: event["offset"][0][0]):
+        props = [*event["props"], *event["verb"]["implicit_props"]]
+        if habitats := [prop["name"] for prop in props if prop.get("usage") == "habitat"]:
+            step = max(1, bisect_right(list(sentences), event["offset"][0][0] - origin))
+            questions += [(ingredient["name"], step, habitats[0]) for ingredient in event["ingredients"]]
+    states = {entity: [UNLABELLED] * (len(sentences) + 1) for entity, _, _ in questions}
+    for entity, step, location in questions:
+        states[entity][step] = location
+    ingredients = tuple(line.lstrip("* ") for line in record["ingredients_list"])
+    procedure = Procedure(tuple(sentences.values()), record["title"], ingredients, id=name, topic=name)
+    return Grid(procedure, tuple(Track(entity, tuple(own)) for entity, own in states.items())), questions
