@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from clmsm_lib.config import CorpusSettings
-from clmsm_lib.corpus.cleaning import clean, dish_name, fingerprint, ingredient_step, words_of
+from clmsm_lib.corpus.cleaning import clean, dish_name, dish_stem, fingerprint, ingredient_step, words_of
 from clmsm_lib.corpus.store import FORMAT, SCHEMA, TABLE, VERSION, stream_batches, write_batches
 from clmsm_lib.data.corpora import read_corpus
 from clmsm_lib.data.records import NO_STEPS, STEP_FIELDS, UNREADABLE, Record, Skipped
@@ -119,6 +119,7 @@ class _Sieve:
         self._settings, self._overlap = settings, overlap
         self._seen: set[int] = set()
         self._dishes: Counter[str] = Counter()
+        self._spellings: dict[str, str] = {}  # of the dishes whose name is not its own stem
         self._dropped: Counter[str] = Counter()
         self._first_dropped: dict[str, str] = {}
         self._sources: dict[str, Counter[str]] = defaultdict(Counter)
@@ -148,7 +149,7 @@ class _Sieve:
 
     def _judge(self, raw: Procedure) -> Row | Skipped:
         size = sum(map(len, (raw.title, *raw.ingredients, *raw.steps)))
-        if size > MAX_CHARACTERS or len(raw.title) > MAX_TITLE_CHARACTERS:
+        if size > MAX_CHARACTERS or max(len(raw.title), len(raw.topic)) > MAX_TITLE_CHARACTERS:
             return Skipped(TOO_LONG, clean(Procedure((), id=raw.id)).id)
         procedure = clean(raw, self._settings.split_every_step)
         if not procedure.steps:
@@ -166,11 +167,20 @@ class _Sieve:
         return {
             "id": procedure.id,
             "title": procedure.title,
-            "dish": dish_name(procedure.title),
+            "dish": self._first_spelling(dish_name(procedure.title, procedure.topic)),
             "ingredients": procedure.ingredients,
             "ingredient_step": ingredient_step(procedure.ingredients, draw=mark),
             "steps": procedure.steps,
         }
+
+    def _first_spelling(self, dish: str) -> str:
+        """A dish is named in the singular or in the plural, as its first recipe names it."""
+        stem = dish_stem(dish)
+        if stem in self._spellings:
+            return self._spellings[stem]
+        if stem == dish or stem in self._dishes:
+            return stem
+        return self._spellings.setdefault(stem, dish)
 
     def _drop(self, skipped: Skipped) -> None:
         self._dropped[skipped.reason] += 1

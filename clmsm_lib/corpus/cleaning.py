@@ -19,6 +19,7 @@ _ACCENT = re.compile("[\u0300-\u036f]")
 _ASIDE = re.compile(r"\([^()]*\)")
 _WORD = re.compile(r"[^\W_]+")
 _SEQUELS = {"recipe", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x", "xi", "xii"}
+_NUMBER_ENDING = re.compile(r"(?<=\wu)s(?:es?)?\b|(?<=\w[fhiosvxz])es?\b|(?<=\w\w[^\Ws])s\b")
 _SPACED = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 
 
@@ -39,21 +40,32 @@ def clean(procedure: Procedure, split_every_step: bool = False) -> Procedure:
     if split_every_step or len(steps) == 1:
         steps = _with_words(sentence for step in steps for sentence in sentences(step))
     ingredients = _with_words(map(clean_text, procedure.ingredients))
-    return Procedure(steps, clean_text(procedure.title), ingredients, clean_text(procedure.id))
+    title, id, topic = map(clean_text, (procedure.title, procedure.id, procedure.topic))
+    return Procedure(steps, title, ingredients, id, topic)
 
 
 def _with_words(texts: Iterable[str]) -> tuple[str, ...]:
     return tuple(filter(_WORD.search, texts))
 
 
-def dish_name(title: str) -> str:
-    """A title without case, accents, punctuation, parentheses, or a trailing "II" or "Recipe"."""
-    title = _ACCENT.sub("", unicodedata.normalize("NFD", title)).casefold()
+def dish_name(title: str, group: str = "") -> str:
+    """A title without case, accents, punctuation, parentheses, or a trailing "II" or "Recipe".
+
+    A group stands in for the title. It keeps all its words, since "Phase I" and "Phase II" are two groups.
+    """
+    title = _ACCENT.sub("", unicodedata.normalize("NFD", group or title)).casefold()
     title = title.replace("&", " and ").replace("'", "")
+    if group:
+        return " ".join(_WORD.findall(title)) or title
     words = _WORD.findall(_ASIDE.sub(" ", title)) or _WORD.findall(title)
     while len(words) > 1 and words[-1] in _SEQUELS:
         words.pop()
     return " ".join(words)
+
+
+def dish_stem(name: str) -> str:
+    """What the singular and the plural of a dish's name share: "berri loaf" for "berries loaves"."""
+    return f"{_NUMBER_ENDING.sub('', name)} ".replace("y ", "i ").replace("v ", "f ")[:-1]
 
 
 def words_of(steps: Iterable[str]) -> list[bytes]:

@@ -56,7 +56,13 @@ def procedure_of(record: Any, where: str) -> Record:
         steps, title, ingredients = parsed.steps, title or parsed.title, ingredients or parsed.ingredients
     if not steps:
         return Skipped(NO_STEPS, where)
-    return Procedure(steps, title, ingredients, str(_first(fields, _ID_FIELDS) or where))
+    return Procedure(
+        steps,
+        title,
+        ingredients,
+        str(_first(fields, _ID_FIELDS) or where),
+        str(_first(fields, ("group", "topic")) or ""),
+    )
 
 
 def _first(fields: Mapping[str, Any], names: Iterable[str]) -> Any:

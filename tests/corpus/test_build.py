@@ -50,6 +50,44 @@ def test_dish_names(title, dish):
     assert dish_name(clean_text(title)) == dish
 
 
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "Bran Muffins/Bran Muffin",
+        "Oat Cookie/Oat Cookies",
+        "Pickled Cherries/Pickled Cherry",
+        "Baked Potato/Baked Potatoes",
+        "Peach/Peaches",
+        "Mini Quiches/Mini Quiche",
+        "Rye Loaf/Rye Loaves",
+        "Hand Pies/Hand Pie",
+        "Chops with Apples/Chop with Apple",
+        "Etching Glasses/Etching Glass",
+        "Plating a Virus/Plating a Viruses",
+        "Three Cheeses/Three Cheese",
+        "Tiramisu/Tiramisus",
+        "Sharpening Knife/Sharpening Knives",
+    ],
+)
+def test_singular_and_plural_are_one_dish_under_the_first_name(pair, tmp_path):
+    first, second = pair.split("/")
+    corpus = built(tmp_path, [recipe(first, "a"), recipe(second, "b")])
+    assert [corpus.procedure(row).topic for row in (0, 1)] == [first.lower()] * 2
+
+
+def test_words_that_only_look_alike_stay_apart_and_stay_whole(tmp_path):
+    titles = ["mousse", "mouse", "pate", "pat", "hummus", "brussels sprouts", "bass", "base", "pbs", "pb"]
+    corpus = built(tmp_path, [recipe(title, f"leek{n}") for n, title in enumerate(titles)])
+    assert [corpus.procedure(row).topic for row in range(len(titles))] == titles
+
+
+def test_a_group_stands_in_for_the_title(tmp_path):
+    groups = ["Phase I", "phase i", "Phase II", ""]
+    records = [replace(recipe(f"Run {n}", f"leek{n}"), topic=group) for n, group in enumerate(groups)]
+    corpus = built(tmp_path, records)
+    assert [corpus.procedure(row).topic for row in range(4)] == ["phase i", "phase i", "phase ii", "run 3"]
+
+
 def test_cleaning_removes_markup_but_not_comparisons():
     assert clean_text('<a href="x">Salt</a>&nbsp;&amp;\u200b “oil”<br/>') == 'Salt & "oil"'
     assert clean_text("Keep x<y and pH>7, salt&pepper&notes") == "Keep x<y and pH>7, salt&pepper&notes"
