@@ -4,6 +4,7 @@
 #
 #   ./run_all.sh [--profile P] [--only 05,07] [--from 04] [--set key=value] [--dry-run] [--publish]
 #   ./run_all.sh --setup-only
+#   ./run_all.sh --lab [JupyterLab's options]    opens the notebooks instead
 set -euo pipefail
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -15,4 +16,10 @@ for argument in "$@"; do
     [[ $argument == --setup-only ]] && exit 0
 done
 export CLMSM_OUTPUTS=${CLMSM_OUTPUTS:-$checkout/outputs}
+if [[ ${1:-} == --lab ]]; then
+    shift
+    export JUPYTER_PREFER_ENV_PATH=1  # this environment's kernel, ahead of the user's own
+    # Served from the checkout, so that the library, the manual and the outputs can be opened too.
+    exec python -m jupyterlab --ServerApp.root_dir="$checkout" --LabApp.default_url=/lab/tree/notebooks "$@"
+fi
 exec python -m clmsm_lib run "$@"
