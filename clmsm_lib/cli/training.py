@@ -36,7 +36,7 @@ def corpus(
     from clmsm_lib.storage import output_folder
 
     chosen = open_run(profile, overrides).settings.corpus
-    with output_folder(out, FORMAT) as folder:
+    with output_folder(out, FORMAT, files) as folder:
         summary = corpus_from_files(files, folder, chosen)
     print_summary(summary, shape, ("read", "kept", "dropped", "first_dropped", "digest"))
 

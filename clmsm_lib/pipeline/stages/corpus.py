@@ -91,7 +91,10 @@ def corpus(run: Run) -> Stage:
         streams: list[Iterable[Record]] = (
             [sample_recipes(settings.sample_recipes)]
             if is_sample
-            else [records for _, records in read_sources([source.path for source in origins])]
+            else [
+                records
+                for _, records in read_sources([source.path for source in origins], settings.steps_field)
+            ]
         )
         kept_out = {_BENCHMARKS[each.name][0]: _BENCHMARKS[each.name][1](each.path) for each in benchmarks}
         build_corpus(list(zip(map(_label, origins), streams, strict=True)), folder, settings, kept_out)
@@ -160,7 +163,9 @@ def stored_corpus(folder: Path) -> Source:
 
 def corpus_from_files(paths: Sequence[Path], folder: Path, settings: CorpusSettings) -> dict[str, Any]:
     """Fill `folder` for `clmsm corpus`. Every dish is kept, whatever `unpaired_share` says."""
-    return build_corpus(read_sources(paths), folder, settings.model_copy(update={"unpaired_share": 1.0}))
+    return build_corpus(
+        read_sources(paths, settings.steps_field), folder, settings.model_copy(update={"unpaired_share": 1.0})
+    )
 
 
 def triplets_from_corpus(
