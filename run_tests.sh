@@ -15,4 +15,4 @@ pytest
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 CLMSM_PROFILE=smoke CLMSM_CACHE=$scratch/cache CLMSM_OUTPUTS=$scratch/outputs HF_HUB_OFFLINE=1 \
-    pytest --nbval-lax --nbval-current-env -q notebooks
+    pytest --nbval --nbval-current-env -q notebooks

@@ -24,15 +24,15 @@ import numpy as np
 
 from clmsm_lib.config import CorpusSettings, TripletSettings
 from clmsm_lib.corpus import names
-from clmsm_lib.corpus.build import build_corpus, read_sources
+from clmsm_lib.corpus.build import read_sources, write_corpus
 from clmsm_lib.corpus.names import EXACT_LIMIT, approximate_nearest, exact_nearest
 from clmsm_lib.corpus.store import Corpus, write_tokens
-from clmsm_lib.corpus.triplets import mine, paired_dishes
+from clmsm_lib.corpus.triplets import dishes_in, mine
 from clmsm_lib.data.sample import sample_recipes
 from clmsm_lib.pipeline.cache import circumstances
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import corpus as stages
-from clmsm_lib.pipeline.stages.encoders import named_encoder
+from clmsm_lib.pipeline.stages.corpus import named_encoder
 from clmsm_lib.procedure import Procedure
 
 NEW_TITLE = 0.52  # RecipeNLG has 1.3 million distinct titles; the paper keeps 2.5 million recipes
@@ -81,7 +81,7 @@ def build(folder):
     kept_out = {"benchmark": [Procedure(tuple(method(random))) for _ in range(BENCHMARK_RECIPES)]}
     (folder / "corpus").mkdir()
     sources = read_sources([folder / "layer1.json"])
-    summary = build_corpus(sources, folder / "corpus", CorpusSettings(unpaired_share=1), kept_out)
+    summary = write_corpus(sources, folder / "corpus", CorpusSettings(unpaired_share=1), kept_out)
     (folder / "layer1.json").unlink()
     return {
         "kept": summary["kept"],
@@ -102,7 +102,7 @@ def tokenise(folder, encoder):
 
 def name_rates(folder, encoder, sample):
     """Each is timed on one name and on the sample, so that loading its model is not extrapolated."""
-    every_name, path = paired_dishes(Corpus(folder / "corpus")).names, named_encoder(encoder).path
+    every_name, path = dishes_in(Corpus(folder / "corpus")).names, named_encoder(encoder).path
     works = {"embedding": lambda some, to: names.write_vectors(some, path, to), "parsing": names.write_roots}
     figures = {"names_timed": min(sample, len(every_name))}
     for name, work in works.items():
@@ -118,7 +118,7 @@ def name_rates(folder, encoder, sample):
 
 
 def stand_in_vectors(folder):
-    every_name, words = paired_dishes(Corpus(folder / "corpus")).names, {}
+    every_name, words = dishes_in(Corpus(folder / "corpus")).names, {}
     random = np.random.default_rng(0)
     vectors = np.lib.format.open_memmap(folder / "vectors.npy", "w+", np.float16, (len(every_name), WIDTH))
     for row, name in enumerate(every_name):
@@ -130,7 +130,7 @@ def stand_in_vectors(folder):
 
 
 def search_and_mine(folder):
-    dishes = paired_dishes(Corpus(folder / "corpus"))
+    dishes = dishes_in(Corpus(folder / "corpus"))
     roots = [name.rpartition(" ")[2] for name in dishes.names]
     _, summary = mine(dishes, names.read_vectors(folder), roots, TripletSettings())
     search = "exact" if len(roots) <= EXACT_LIMIT else "FAISS"
@@ -140,8 +140,8 @@ def search_and_mine(folder):
 def recall(profile):
     """On an eighth of the names and on all of them, which shows how it falls as the corpus grows."""
     run = Run.open(profile)
-    every = names.read_vectors(stages.name_stages(stages.corpus(run), run.settings.triplets)[1].path)
-    figures = {"titles": stages.corpus_label(run)}
+    every = names.read_vectors(stages.name_stages(stages.profile_corpus(run), run.settings.triplets)[1].path)
+    figures = {"titles": ", ".join(source.label for source in stages.sources(run))}
     for vectors in (every[::8], every):
         queries = np.random.default_rng(0).permutation(len(vectors))[:2000]
         exact = exact_nearest(vectors, queries, 20)

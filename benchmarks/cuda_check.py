@@ -25,8 +25,8 @@ from clmsm_lib.data.sample import sample_pairs, sample_processes
 from clmsm_lib.data.squad import questions_from
 from clmsm_lib.pretraining.batches import update_of
 from clmsm_lib.pretraining.model import Pretrainer
-from clmsm_lib.pretraining.variants import JOINT
-from clmsm_lib.tracking.finetune import finetune, new_tracker
+from clmsm_lib.pretraining.objectives import clmsm_loss
+from clmsm_lib.tracking.finetune import new_tracker, train_tracker
 from clmsm_lib.tracking.squad import Answerer
 from clmsm_lib.training.encoders import best_device, write_tiny_encoder
 from clmsm_lib.training.loop import History, Task, Update, train
@@ -48,16 +48,16 @@ def packed_equals_plain(encoder: str, mixed: bool, compiled: bool) -> str:
     model = Pretrainer(workload.random_language_model(encoder)).to(best_device()).eval()
     recipes = workload.masked_recipes(6, model.encoder.config.vocab_size, seed=0)
     if compiled:
-        model.compile_layers()
+        model.packed.compile()
 
     def outcome(loss: Tensor) -> tuple[float, Tensor]:
         model.zero_grad()
         loss.backward()
         return loss.item(), flat([weight.grad for weight in model.parameters()])
 
-    plain, plain_gradient = outcome(workload.plain_loss(model.encoder, model.head, recipes))
+    plain, plain_gradient = outcome(workload.plain_loss(model.encoder, model.head[0], recipes))
     with torch.autocast(best_device().type, torch.bfloat16, enabled=mixed):
-        loss = sum(model(batch)["loss"] for batch in update_of(recipes, JOINT, workload.ALPHA, 1500).passes)
+        loss = sum(model(batch)["loss"] for batch in update_of(recipes, clmsm_loss, 1500).passes)
     packed, gradient = outcome(loss)
     gap = float((gradient - plain_gradient).norm() / plain_gradient.norm())
     close = abs(packed / plain - 1) < (0.03 if mixed else 1e-4) and gap < (0.25 if mixed else 1e-3)
@@ -74,7 +74,7 @@ def resumes(encoder: str, folder: Path) -> str:
             if number == stop_at:
                 raise InterruptedError
             recipes = workload.masked_recipes(3, model.encoder.config.vocab_size, number)
-            return update_of(recipes, JOINT, workload.ALPHA, 8192)
+            return update_of(recipes, clmsm_loss, 8192)
 
         train(Task(name, model, update, updates, 4, 0), Optimiser(), Speed(checkpoint_seconds=0), folder)
         return flat(list(model.parameters()))
@@ -104,7 +104,7 @@ def task_checks(folder: Path) -> dict[str, Callable[[], str]]:
 
     def tracker(kind: str) -> str:
         model = new_tracker(kind, tiny, sparse=False)
-        history = finetune(
+        history = train_tracker(
             model, grids, TrackerSettings(epochs=6, optimiser=optimiser), Speed(), 0, folder, name=kind
         )
         predicted = model.track(grids[0].procedure, grids[0].entities)

@@ -27,7 +27,7 @@ from clmsm_lib.pipeline.cache import circumstances
 from clmsm_lib.pretraining.batches import update_of
 from clmsm_lib.pretraining.masking import Masked
 from clmsm_lib.pretraining.model import Pretrainer
-from clmsm_lib.pretraining.variants import JOINT
+from clmsm_lib.pretraining.objectives import clmsm_loss
 from clmsm_lib.training.encoders import best_device, set_dropout
 from clmsm_lib.training.loop import Stepper
 
@@ -59,11 +59,9 @@ def our_step(language_model: Any, way: str, speed: Speed) -> Step:
         model.untie()
     set_dropout(model, exact or settings.attention_dropout)
     if speed.compile:
-        model.compile_layers()
+        model.packed.compile()
     stepper = Stepper(model, settings.optimiser, speed)
-    return lambda recipes: stepper.step(
-        update_of(recipes, JOINT, settings.alpha, speed.micro_batch_tokens).passes
-    )
+    return lambda recipes: stepper.step(update_of(recipes, clmsm_loss, speed.micro_batch_tokens).passes)
 
 
 def seconds(work: Callable[[], object]) -> float:

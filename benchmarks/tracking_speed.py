@@ -16,10 +16,10 @@ from benchmarks import workload
 from clmsm_lib.config import TrackerKind
 from clmsm_lib.pipeline.cache import circumstances
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages.encoders import named_encoder
-from clmsm_lib.pipeline.stages.propara import benchmark
+from clmsm_lib.pipeline.stages.corpus import named_encoder
+from clmsm_lib.pipeline.stages.tracking import propara
 from clmsm_lib.procedure import Grid
-from clmsm_lib.tracking.finetune import finetune, new_tracker
+from clmsm_lib.tracking.finetune import new_tracker, train_tracker
 
 
 def measure(run: Run, kind: TrackerKind, encoder: Path, grids: list[Grid]) -> dict[str, float]:
@@ -27,7 +27,7 @@ def measure(run: Run, kind: TrackerKind, encoder: Path, grids: list[Grid]) -> di
     settings = run.settings.propara.of(kind).model_copy(update={"epochs": 1})
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
-        history = finetune(model, grids, settings, run.settings.speed, 0, Path(folder))
+        history = train_tracker(model, grids, settings, run.settings.speed, 0, Path(folder))
         trained = time.perf_counter()
     model.track_all([gold.query for gold in grids])
     return {
@@ -42,8 +42,8 @@ def main() -> None:
     parser = workload.arguments(__doc__, run.settings.encoder)
     parser.add_argument("--paragraphs", type=int, default=60, help="spread evenly over the training set")
     options = parser.parse_args()
-    data, encoder = benchmark(run), named_encoder(options.encoder).path
-    train = data.split("train").grids
+    data, encoder = propara(run.source("propara")), named_encoder(options.encoder).path
+    train = data.grids("train")
     grids = train[:: max(1, len(train) // options.paragraphs)][: options.paragraphs]
     measure(run, "one-pass", encoder, grids[:1])  # pays for the imports
     ours, tslm = (measure(run, kind, encoder, grids) for kind in ("one-pass", "tslm"))

@@ -20,7 +20,7 @@ from benchmarks import workload
 from clmsm_lib.config import PretrainingSettings, Speed
 from clmsm_lib.corpus.store import store_tokens
 from clmsm_lib.corpus.triplets import Triplets, write_triplets
-from clmsm_lib.pretraining.job import Job
+from clmsm_lib.pretraining.train import Job
 from clmsm_lib.training.encoders import write_tiny_encoder
 
 BATCH, STEPS, TOKENS_A_STEP = 2048, 5, 44

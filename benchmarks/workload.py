@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, triplet_margin_loss
 from transformers import AutoConfig, AutoModelForMaskedLM
 
-from clmsm_lib.pretraining.masking import Masked, Vocabulary, fit, mask
+from clmsm_lib.pretraining.masking import Masked, Vocabulary, fit, mask, step_mask
 from clmsm_lib.training.encoders import locate_model
 
 ALPHA, WINDOW = 0.05, 512
@@ -81,7 +81,7 @@ def masked_recipes(count: int, vocabulary_size: int, seed: int) -> list[Masked]:
     for _ in range(count):
         lengths = 1 + rng.lognormal(np.log(315), 0.33) * rng.dirichlet(np.full(rng.integers(5, 9), 4))
         steps = [rng.integers(5, vocabulary_size, int(length)) for length in lengths]
-        recipes.append(mask(fit(steps, WINDOW), "steps", vocabulary, rng))
+        recipes.append(mask(fit(steps, WINDOW), step_mask, vocabulary, rng))
     return recipes
 
 

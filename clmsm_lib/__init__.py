@@ -1,8 +1,9 @@
 """Pre-training, entity tracking and action alignment for procedural text.
 
-The names in `__all__` and the `clmsm` command are the stable interface. The subpackages serve the notebooks.
+The names in `__all__` and the `clmsm` command are the stable interface. The subpackages hold the methods.
 """
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,15 @@ if TYPE_CHECKING:
     from clmsm_lib.api.align import Alignment, align
     from clmsm_lib.api.track import Tracking, track
     from clmsm_lib.data.procedures import read_procedures
+    from clmsm_lib.pipeline.experiments import (
+        build_corpus,
+        evaluate,
+        finetune,
+        mine_triplets,
+        pretrain,
+        results,
+    )
+    from clmsm_lib.pipeline.run import Run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,26 +31,35 @@ __all__ = [
     "Grid",
     "InputError",
     "Procedure",
+    "Run",
     "Track",
     "Tracking",
     "__version__",
     "align",
+    "build_corpus",
+    "evaluate",
+    "finetune",
+    "mine_triplets",
+    "pretrain",
     "read_procedures",
+    "results",
     "track",
 ]
 _ON_FIRST_USE = {
-    "Alignment": "api.align",
-    "align": "api.align",
-    "read_procedures": "data.procedures",
-    "Tracking": "api.track",
-    "track": "api.track",
+    "api.align": ("Alignment", "align"),
+    "api.track": ("Tracking", "track"),
+    "data.procedures": ("read_procedures",),
+    "pipeline.experiments": ("build_corpus", "evaluate", "finetune", "mine_triplets", "pretrain", "results"),
+    "pipeline.run": ("Run",),
 }
+_IMPORTED_AT = time.time()
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"clmsm_lib.{_ON_FIRST_USE[name]}"), name)
+    for module, names in _ON_FIRST_USE.items():
+        if name in names:
+            return getattr(import_module(f"clmsm_lib.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -31,6 +31,18 @@ class Section(BaseModel):
 
 
 Variant = Literal["recipes-continued", "clmsm", "cl", "msm", "cascade", "random-span", "easy"]
+VARIANTS = {
+    "untouched": "untouched",
+    "recipes": "RECIPES",
+    "recipes-continued": "continued MLM",
+    "clmsm": "CLMSM",
+    "cl": "CL",
+    "msm": "MSM",
+    "cascade": "CAS.",
+    "random-span": "RS",
+    "easy": "EASY",
+}
+"""What tables call each variant."""
 
 
 class Speed(Section):
@@ -89,8 +101,6 @@ class PretrainingSettings(Section):
 class CorpusSettings(Section):
     sources: tuple[str, ...] = Field(default=("recipes",), min_length=1)
     """Data sets from `clmsm data status`, or paths of your own files and folders."""
-    steps_field: str = ""
-    """The field or column that holds a record's steps, or its whole text, under an unusual name."""
     min_steps: PositiveInt = 4
     split_every_step: bool = False
     """Split every step into sentences, not only a method that is one block of text."""
@@ -103,6 +113,11 @@ class CorpusSettings(Section):
 class TripletSettings(Section):
     name_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     neighbours: PositiveInt = 20
+    same_dish: float = Field(default=1.0, gt=0, le=1)
+    """Titles whose embeddings have at least this cosine count as one dish; 1 for equal titles only."""
+    negatives: Literal["auto", "same-root", "nearest"] = "auto"
+    """`same-root` is the paper's rule. `nearest` takes a near name whatever its head noun, and `auto` does
+    so only where the paper's rule leaves too few triplets."""
     held_out_share: float = Field(default=0.1, gt=0, lt=1)
     """The share of dishes that pre-training never sees."""
     seed: NonNegativeInt = 0
@@ -162,7 +177,7 @@ class Decoding(Section):
 
 class Adapters(Section):
     base: str = "deepset/roberta-base-squad2"
-    """A BERT or RoBERTa model."""
+    """Any encoder's name or folder."""
     rank: PositiveInt = 16
     frozen_layers: NonNegativeInt = 3
     """The lowest layers get no adapters, which saves their backward pass."""
@@ -399,7 +414,10 @@ def load_settings(profile: str | None = None, overrides: Sequence[str] = ()) -> 
     A file starts from the profile that its `extends` key names, or from `quick`.
     """
     profile = profile or os.environ.get("CLMSM_PROFILE") or "quick"
-    values = _merged(Settings().model_dump(), _read_profile(profile))
+    return overridden(_merged(Settings().model_dump(), _read_profile(profile)), overrides, profile)
+
+
+def overridden(values: Mapping[str, Any], overrides: Sequence[str], profile: str) -> Settings:
     for override in overrides:
         values = _merged(values, _parse_override(override))
     try:

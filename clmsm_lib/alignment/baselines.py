@@ -10,14 +10,18 @@ from clmsm_lib.alignment.features import FrozenEncoder
 from clmsm_lib.data.ara import UNLABELLED, ActionGraph, Aligner, RecipePair, links_of
 
 
-def always_none(source: ActionGraph, target: ActionGraph) -> dict[int, int]:
-    return links_of(source, target, [0] * len(source.actions))
+def always_none(training: Sequence[RecipePair]) -> Aligner:
+    return lambda source, target: links_of(source, target, [0] * len(source.actions))
 
 
-def in_order(source: ActionGraph, target: ActionGraph) -> dict[int, int]:
+def in_order(training: Sequence[RecipePair]) -> Aligner:
     """First to first, second to second, and none once the target runs out."""
-    places = range(1, len(source.actions) + 1)
-    return links_of(source, target, [place if place <= len(target.actions) else 0 for place in places])
+
+    def align(source: ActionGraph, target: ActionGraph) -> dict[int, int]:
+        places = range(1, len(source.actions) + 1)
+        return links_of(source, target, [place if place <= len(target.actions) else 0 for place in places])
+
+    return align
 
 
 def cosine(encoder: FrozenEncoder, source: ActionGraph, target: ActionGraph) -> dict[int, int]:

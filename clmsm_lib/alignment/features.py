@@ -58,7 +58,7 @@ class FrozenEncoder:
         parts: list[Tensor] = []
         for start, end in graph.sentences if self._by_sentence else [(0, len(split))]:
             ids = torch.tensor([piece for word in split[start:end] for piece in word])
-            parts += ids.tensor_split(-(-len(ids) // (window(self._model.config) - 2)))
+            parts += ids.tensor_split(-(-len(ids) // (window(self._model) - 2)))
         states = torch.cat(self._states(parts), dim=1)
 
         lengths = torch.tensor([len(word) for word in split])

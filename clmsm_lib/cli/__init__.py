@@ -10,9 +10,19 @@ import typer
 
 from clmsm_lib import __version__
 from clmsm_lib.api.views import printable
-from clmsm_lib.cli.asking import align, read, track
-from clmsm_lib.cli.reproducing import evaluate, fetch, run, settings, status
-from clmsm_lib.cli.training import corpus, finetune, pretrain, retrain, triplets
+from clmsm_lib.cli.asking import align, track
+from clmsm_lib.cli.experiments import (
+    corpus,
+    evaluate,
+    fetch,
+    finetune,
+    pretrain,
+    retrain,
+    run,
+    settings,
+    status,
+    triplets,
+)
 from clmsm_lib.errors import InputError, NotebookError
 
 _PLAIN: dict[str, Any] = {
@@ -21,7 +31,7 @@ _PLAIN: dict[str, Any] = {
     "pretty_exceptions_enable": False,
 }
 app = typer.Typer(add_completion=False, **_PLAIN)
-for command in (read, track, align, finetune, corpus, triplets, pretrain, run, settings, evaluate, retrain):
+for command in (track, align, finetune, corpus, triplets, pretrain, run, settings, evaluate, retrain):
     app.command()(command)
 data_app = typer.Typer(help="Find and download data sets, lexicons and spaCy's model.", **_PLAIN)
 data_app.command()(status)

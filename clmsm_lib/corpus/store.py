@@ -66,7 +66,7 @@ class MappedTable:
 
 
 class Corpus:
-    """The procedures that `build_corpus` kept. `summary` says what it read and dropped."""
+    """The procedures that `write_corpus` kept. `summary` says what it read and dropped."""
 
     def __init__(self, folder: Path) -> None:
         self.summary = read_versioned(folder / MANIFEST, FORMAT, VERSION)

@@ -25,6 +25,12 @@ from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 
 # A corpus's dishes, and which recipes belong to each.
 
+FEW_TRIPLETS = 100
+WAYS_OUT = (
+    "There are three ways out. Train without triplets (--variant msm). Give the versions of one procedure "
+    'the same title, or the same "group" field. Or let near-equal titles count as one dish '
+    "(--set triplets.same_dish=0.8)."
+)
 NO_DISH = -1
 """The dish of a procedure that has no title."""
 
@@ -56,18 +62,32 @@ class Dishes:
         return np.where(drawn == other_than, self._rows[starts + sizes - 1], drawn)
 
 
-def paired_dishes(corpus: Corpus) -> Dishes:
-    """The dishes of a corpus in which at least one has two recipes."""
+def dishes_in(corpus: Corpus) -> Dishes:
     numbers = {"": NO_DISH}
     names = (name for batch in corpus.batches() for name in batch["dish"].to_pylist())
     of_row = np.fromiter((numbers.setdefault(name, len(numbers) - 1) for name in names), np.int64)
-    dishes = Dishes(list(numbers)[1:], of_row)
+    return Dishes(list(numbers)[1:], of_row)
+
+
+def check_positives(dishes: Dishes) -> None:
     if not (dishes.sizes > 1).any():
-        raise InputError(
-            f"No title in {corpus.folder} is repeated, so no anchor has a positive. Give the versions of "
-            "one procedure the same title, or add more procedures."
-        )
-    return dishes
+        raise InputError(f"No title is repeated, so no anchor has a positive. {WAYS_OUT}")
+
+
+def leaders_of(dishes: Dishes, vectors: np.ndarray, settings: TripletSettings) -> np.ndarray:
+    """For each name, the one whose dish it joins.
+
+    The commonest names lead, and each takes the free names that are near enough to itself. So a chain of
+    names, each like the next, does not become one dish.
+    """
+    leaders = np.full(len(vectors), NO_DISH)
+    near = nearest(vectors, np.arange(len(vectors)), settings.neighbours)
+    for name in np.argsort(-dishes.sizes, kind="stable"):
+        if leaders[name] == NO_DISH:
+            free = near[name][(near[name] != NO_NEIGHBOUR) & (leaders[near[name]] == NO_DISH)]
+            cosines = vectors[free].astype(np.float32) @ vectors[name].astype(np.float32)
+            leaders[[name, *free[cosines >= settings.same_dish]]] = name
+    return leaders
 
 
 # Stored triplets: rows of a corpus, as anchor, positive and negative.
@@ -129,8 +149,20 @@ def mine(
 ) -> tuple[Triplets, dict[str, Any]]:
     """One triplet of each kind for every recipe that can be an anchor, and an account of all the others."""
     random = np.random.default_rng(settings.seed)
+    if settings.same_dish < 1 and dishes.names:
+        kept, joined = np.unique(leaders_of(dishes, vectors, settings), return_inverse=True)
+        dishes = Dishes([dishes.names[each] for each in kept], np.append(joined, NO_DISH)[dishes.of_row])
+        vectors, roots = vectors[kept], [roots[each] for each in kept]
+    check_positives(dishes)
     paired = np.flatnonzero(dishes.sizes > 1)
-    similar = similar_dishes(vectors, roots, paired, settings.neighbours)
+    similar, negatives = similar_dishes(vectors, roots, paired, settings.neighbours), settings.negatives
+    if negatives == "auto":
+        with_negative = dishes.sizes[paired[(similar >= 0).any(axis=1)]].sum()
+        negatives = (
+            "nearest" if with_negative < min(FEW_TRIPLETS, dishes.sizes[paired].sum()) else "same-root"
+        )
+    if negatives == "nearest":  # the further half is left for easy negatives
+        similar = nearest(vectors, paired, min(settings.neighbours, (len(vectors) - 1) // 2))
     held = _hold_out(len(dishes.names), paired[(similar >= 0).any(axis=1)], settings.held_out_share, random)
     similar[~held[paired, None] & held[similar]] = NO_NEIGHBOUR  # training never sees a held-out dish
 
@@ -143,9 +175,8 @@ def mine(
     )
     if not len(anchors):
         raise InputError(
-            "No repeated title has both a similar title, with the same head noun (as banana smoothie and "
-            "strawberry smoothie have), and an unlike one, so no anchor has a negative. Add more procedures, "
-            "or raise triplets.neighbours."
+            "No repeated title has both a similar title and an unlike one, so no anchor has a negative. "
+            f"Triplets need at least three dishes. {WAYS_OUT}"
         )
 
     def similar_to(rows: np.ndarray) -> np.ndarray:
@@ -166,6 +197,7 @@ def mine(
         "held_out": len(held_anchors),
         "no_positive": len(dishes.of_row) - with_positive,
         "no_negative": with_positive - len(anchors) - len(held_anchors),
+        "negatives": negatives,
         "dishes": len(dishes.names),
         "paired_dishes": len(paired),
         "held_out_dishes": int(held.sum()),

@@ -121,3 +121,14 @@ def _recipe(record: dict[str, Any], name: str) -> tuple[Grid, list[tuple[str, in
     ingredients = tuple(line.lstrip("* ") for line in record["ingredients_list"])
     procedure = Procedure(tuple(sentences.values()), record["title"], ingredients, id=name, topic=name)
     return Grid(procedure, tuple(Track(entity, tuple(own)) for entity, own in states.items())), questions
+
+
+def arrivals(grid: Grid) -> Grid:
+    """Keep only the labels that NPN-Cooking would have: where something arrives."""
+    tracks = []
+    for track in grid.tracks:
+        arrived = {event.step: event.after for event in track.events if event.after not in (ABSENT, UNKNOWN)}
+        tracks.append(
+            Track(track.name, tuple(arrived.get(step, UNLABELLED) for step in range(len(track.states))))
+        )
+    return Grid(grid.procedure, tuple(tracks))

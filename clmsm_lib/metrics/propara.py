@@ -304,20 +304,15 @@ def _points(block: Block, predicted: Mapping[str, Sequence[Row]]) -> Iterator[tu
 # Both ProPara scores, for one prediction or over seeds.
 
 
-def evaluate(split: Split, predictions: Sequence[Row]) -> dict[str, dict[str, float]]:
-    """Score predictions. The sentence format has no actions, so it gets no document-level score."""
-    scores = {}
-    if all(row.action for row in predictions):
-        scores["document"] = document_score(document_tally(split.answers, predictions))
-    return {**scores, "sentence": sentence_score(sentence_tally(split, predictions))}
-
-
 def measure(split: Split, seeds: Sequence[Sequence[Row]]) -> dict[str, Measurement]:
-    """Every score (`f1`, `cat1`, `macro` and so on), ready for intervals and paired tests over paragraphs."""
-    tables = {
-        document_score: [document_tally(split.answers, rows) for rows in seeds],
-        sentence_score: [sentence_tally(split, rows) for rows in seeds],
-    }
+    """Every score (`f1`, `cat1`, `macro` and so on), ready for intervals and paired tests over paragraphs.
+
+    The sentence format has no actions, so it gets no document-level score.
+    """
+    tables = {}
+    if all(row.action for rows in seeds for row in rows):
+        tables[document_score] = [document_tally(split.answers, rows) for rows in seeds]
+    tables[sentence_score] = [sentence_tally(split, rows) for rows in seeds]
     return {
         name: Measurement(own, partial(_one_score, score, name))
         for score, own in tables.items()

@@ -1,1 +1,1 @@
-"""Stages, their cache, and the notebook runner."""
+"""Experiments: the functions that run them, the cache that keeps their stages, and the notebook runner."""

@@ -17,18 +17,26 @@ from typing import Any, Protocol
 
 from pydantic_core import to_jsonable_python
 
+from clmsm_lib.data.catalog import CATALOG
+from clmsm_lib.errors import InputError
+from clmsm_lib.pipeline.fingerprint import fingerprint
 from clmsm_lib.progress import note
 from clmsm_lib.storage import (
     MANIFEST,
+    RESUMABLE,
     building,
     cache_folder,
+    check_replaceable,
     digest_of,
     digest_of_path,
     locked,
+    output_folder,
+    read_versioned,
+    visible_files,
     write_versioned,
 )
 
-PROVENANCE = "provenance.json"
+PROVENANCE, _RECORD, _LOGS = "provenance.json", ("stage record", 1), "tensorboard"
 _LIBRARIES = ("clmsm", "torch", "transformers", "accelerate", "datasets", "sentence-transformers", "spacy")
 
 
@@ -43,12 +51,31 @@ class Input(Protocol):
     def path(self) -> Path: ...
 
 
+class _Folder:
+    """What a `Source` and a `Stage` share."""
+
+    @property
+    def path(self) -> Path:
+        raise NotImplementedError
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def read(self, name: str = MANIFEST) -> Any:
+        """One of its JSON files; by default its summary."""
+        return json.loads((self.path / name).read_text(encoding="utf-8"))
+
+
 @dataclass(frozen=True)
-class Source:
-    """A data set or a user's file. With no `found` path, the built-in sample stands in for it."""
+class Source(_Folder):
+    """A data set or a user's file. With no `found` path, the built-in sample stands in for it.
+
+    With a `pattern`, only the files that match it are part of the key.
+    """
 
     name: str
     found: Path | None
+    pattern: str = ""
 
     @property
     def is_sample(self) -> bool:
@@ -60,21 +87,45 @@ class Source:
 
     @cached_property
     def key(self) -> str:
-        if self.found:  # only a plan names data that is not there
-            return digest_of_path(self.found) if self.found.exists() else self.name
-        return digest_of([digest_of_path(file) for file in sorted(self.path.iterdir()) if file.is_file()])
+        if pattern := "*.toml" if self.is_sample else self.pattern:
+            return digest_of([digest_of_path(file) for file in sorted(self.path.glob(pattern))])
+        return digest_of_path(self.path) if self.path.exists() else self.name  # a plan may name missing data
 
-    def label(self, public_name: str) -> str:
+    @property
+    def label(self) -> str:
         """What to call the data in a table or a figure."""
-        return "built-in sample" if self.is_sample else public_name
+        if self.is_sample:
+            return "built-in sample"
+        return CATALOG[self.name].label if self.name in CATALOG else self.name
+
+
+SAMPLE = Source("sample", None)
 
 
 @dataclass(frozen=True)
-class Stage:
-    """Describing a stage costs nothing; asking for its `path` builds it, unless the cache has it.
+class NamedModel:
+    """A model on the Hugging Face Hub, keyed by its name, or in a folder, keyed by its content."""
 
-    `build` fills the folder that it is given. `settings` (JSON values or settings sections) and `inputs`
-    must hold all that changes the result. Raise `version` when a change to the code does.
+    name: str
+
+    @cached_property
+    def key(self) -> str:
+        folder = Path(self.name).expanduser()
+        return digest_of_path(folder) if folder.is_dir() else self.name
+
+    @cached_property
+    def path(self) -> Path:
+        from clmsm_lib.training.encoders import locate_model
+
+        return locate_model(self.name)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Stage(_Folder):
+    """Describing a stage costs little; asking for its `path` builds it, unless the cache has it whole.
+
+    `build` fills the folder that it is given. The key holds `settings` (JSON values or settings sections),
+    `inputs`, and all the code that `build` and the functions in `code` can reach.
     `tokens` estimates how many tokens it trains on, for `--dry-run`.
     """
 
@@ -82,12 +133,21 @@ class Stage:
     build: Callable[[Path], object]
     settings: Mapping[str, Any] = field(default_factory=dict)
     inputs: tuple[Input, ...] = ()
-    version: int = 1
+    code: object = None
     tokens: int = 0
+
+    def __repr__(self) -> str:
+        return f"Stage({self.name})"
+
+    @cached_property
+    def code_digest(self) -> str:
+        return fingerprint((self.build, self.code))
 
     @cached_property
     def key(self) -> str:
-        return digest_of([self.name, self.version, self.plain_settings, [each.key for each in self.inputs]])
+        return digest_of(
+            [self.name, self.code_digest, self.plain_settings, [each.key for each in self.inputs]]
+        )
 
     @property
     def plain_settings(self) -> dict[str, Any]:
@@ -95,7 +155,12 @@ class Stage:
 
     @property
     def is_finished(self) -> bool:
-        return (self._folder / PROVENANCE).is_file()
+        """False too when one of its files has gone missing or has been cut."""
+        try:
+            sizes = read_versioned(self._folder / PROVENANCE, *_RECORD)["sizes"]
+            return all((self._folder / name).stat().st_size == size for name, size in sizes.items())
+        except (InputError, OSError, KeyError):
+            return False
 
     @property
     def path(self) -> Path:
@@ -105,19 +170,26 @@ class Stage:
                     self._build()
         return self._folder
 
-    def read(self, name: str = MANIFEST) -> Any:
-        """One of the stage's JSON files."""
-        return json.loads((self.path / name).read_text(encoding="utf-8"))
-
     @property
     def seconds(self) -> float:
         """How long building took, since the last interruption if there was one."""
         return self.read(PROVENANCE)["seconds"]
 
+    @property
+    def uses_sample(self) -> bool:
+        return any(isinstance(each, Source) and each.is_sample for each in self.lineage())
+
     def copy_product(self, folder: Path) -> None:
         """What the stage made, without the records of its making."""
-        records = shutil.ignore_patterns(PROVENANCE, "tensorboard")
+        records = shutil.ignore_patterns(PROVENANCE, _LOGS)
         shutil.copytree(self.path, folder, ignore=records, dirs_exist_ok=True)
+
+    def export(self, out: Path, kind: str) -> None:
+        """Copy all of it into a folder that a user named."""
+        check_replaceable(out, kind)  # before hours of training, and again after them
+        finished = self.path
+        with output_folder(out, kind) as folder:
+            shutil.copytree(finished, folder, dirs_exist_ok=True)
 
     def lineage(self) -> Iterator[Input]:
         """All that this stage depends on, inputs first, and then itself. Shared inputs repeat."""
@@ -132,19 +204,30 @@ class Stage:
     def _build(self) -> None:
         for each in self.inputs:
             each.path  # noqa: B018 (built first, so that their time is not counted here)
+        if self.code_digest != fingerprint((self.build, self.code), as_imported=True):
+            raise InputError(
+                f"The code behind {self.name} has been edited since this process loaded it. "
+                "Restart the kernel or the command, or the old code's result would pass for the new one's."
+            )
         note(f"Building {self.name}")
         started = time.monotonic()
         with building(self._folder) as folder:
             self.build(folder)
+            files = (file.relative_to(folder) for file in visible_files(folder))
             record = {
                 "stage": self.name,
-                "version": self.version,
+                "code": self.code_digest,
                 "settings": self.plain_settings,
                 "inputs": [{"name": each.name, "key": each.key} for each in self.inputs],
+                "sizes": {
+                    file.as_posix(): (folder / file).stat().st_size
+                    for file in files
+                    if file.parts[0] not in (RESUMABLE, _LOGS)
+                },
                 "seconds": round(time.monotonic() - started, 1),
                 **circumstances(),
             }
-            write_versioned(folder / PROVENANCE, "stage record", 1, record)
+            write_versioned(folder / PROVENANCE, *_RECORD, record)
 
 
 def circumstances() -> dict[str, Any]:

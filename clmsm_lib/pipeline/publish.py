@@ -2,12 +2,13 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from clmsm_lib.errors import InputError
-from clmsm_lib.pipeline.run import REFERENCE, RESULTS
-from clmsm_lib.report.results import merge_results, read_results
+from clmsm_lib.pipeline.run import REFERENCE
+from clmsm_lib.report.results import RESULTS, Result, merge_results, read_results
 from clmsm_lib.report.tables import PAGES, with_tables
 from clmsm_lib.storage import write_text
 
@@ -19,29 +20,31 @@ def check(on_sample: bool) -> None:
         raise InputError("--publish updates a checkout, but this is an installed copy. Run it in a clone.")
 
 
-def clear(outputs: Path) -> None:
-    """Forget what earlier runs reported, so that only this run's own systems are published."""
-    (outputs / RESULTS).unlink(missing_ok=True)
-    shutil.rmtree(outputs / "figures", ignore_errors=True)
+def publish_run(outputs: Path, since: float) -> None:
+    """Publish the figures and the results that a run has written into `outputs` since a moment."""
+    figures = outputs.with_name(REFERENCE) / "figures"
+    figures.mkdir(parents=True, exist_ok=True)
+    for figure in (each for each in outputs.glob("figures/*.png") if each.stat().st_mtime >= since):
+        shutil.copyfile(figure, figures / figure.name)
+    results = [each for each in read_results(outputs / RESULTS) if each.recorded >= since]
+    publish_results(results, outputs)
 
 
-def publish(executed: Sequence[Path], outputs: Path, notebooks: Path) -> None:
-    """Replace this run's systems in `reference`, beside `outputs`, and leave the others."""
+def publish_results(results: Iterable[Result], outputs: Path) -> None:
+    """Replace only these systems in `reference`, beside `outputs`, and rewrite the docs' tables."""
     reference = outputs.with_name(REFERENCE)
-    results = read_results(outputs / RESULTS) if (outputs / RESULTS).exists() else []
-    known = read_results(reference / RESULTS) if (reference / RESULTS).exists() else []
-    replaced = {result.key for result in results}
-    for name in (name for result in known if result.key in replaced for name in result.predictions):
-        (reference / name).unlink(missing_ok=True)
-    figures = [path.relative_to(outputs) for path in sorted(outputs.glob("figures/*.png"))]
-    for path in (*figures, *(Path(name) for result in results for name in result.predictions)):
-        (reference / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(outputs / path, reference / path)
-    merge_results(reference / RESULTS, results)
+    known = {each.key: each for each in read_results(reference / RESULTS)}
+    for result in results:
+        for name in known[result.key].predictions if result.key in known else ():
+            (reference / name).unlink(missing_ok=True)
+        published = replace(result, changes="", recorded=0)
+        names = tuple(f"{published.folder}/{Path(name).name}" for name in result.predictions)
+        for name, own in zip(names, result.predictions, strict=True):
+            (reference / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(outputs / own, reference / name)
+        merge_results(reference / RESULTS, [replace(published, predictions=names)])
     for page in filter(Path.exists, (reference.parents[1] / name for name in PAGES)):
         write_text(page, with_tables(page.read_text(encoding="utf-8"), read_results(reference / RESULTS)))
-    for notebook in executed:
-        write_text(notebooks / notebook.name, without_run_details(notebook))
 
 
 def without_run_details(executed: Path) -> str:
@@ -53,6 +56,8 @@ def without_run_details(executed: Path) -> str:
     ]
     for cell in cells:
         cell["metadata"] = {"tags": tags} if (tags := cell["metadata"].get("tags")) else {}
+        if "clear-output" in (tags or ()):  # too large to keep, or not ours
+            cell["outputs"] = []
     for count, cell in enumerate((cell for cell in cells if cell["cell_type"] == "code"), start=1):
         for part in (cell, *cell["outputs"]):
             if "execution_count" in part:

@@ -1,23 +1,31 @@
-"""`clmsm retrain`: making a shipped model again, or the best system, and scoring it."""
+"""`clmsm retrain`: making a shipped model again, or the best system, with its scores and its model card."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from clmsm_lib import shipped
-from clmsm_lib.data.propara import rows_of, split_of
+from clmsm_lib.config import Course, Member
+from clmsm_lib.data.propara import rows_of, worker_grid, write_actions
 from clmsm_lib.errors import InputError
-from clmsm_lib.metrics.propara import evaluate
+from clmsm_lib.metrics.calibration import calibration, fit_calibration
+from clmsm_lib.metrics.intervals import Estimate
 from clmsm_lib.pipeline import publish
+from clmsm_lib.pipeline.cache import Stage
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.runner import notebook_folder
-from clmsm_lib.pipeline.stages import alignment, analogy, best, default, entities
-from clmsm_lib.pipeline.stages.propara import System, benchmark
+from clmsm_lib.pipeline.stages import alignment, analogy
+from clmsm_lib.pipeline.stages.corpus import named_encoder
+from clmsm_lib.pipeline.stages.tracking import TrackingData, cooking, labelled, propara, propara_split
+from clmsm_lib.pipeline.systems import System
+from clmsm_lib.procedure import Grid, Query
+from clmsm_lib.progress import bar
 from clmsm_lib.report.results import Result
-from clmsm_lib.report.tracker_card import card
-from clmsm_lib.storage import check_replaceable, locked, output_folder, visible_files, write_text
+from clmsm_lib.report.tables import markdown, score_label
+from clmsm_lib.storage import check_replaceable, locked, output_folder, write_json, write_text
+
+_CALIBRATION = "calibration.json"
 
 
 def retrain(run: Run, name: str, out: Path | None, publishing: bool) -> dict[str, Any]:
@@ -25,71 +33,26 @@ def retrain(run: Run, name: str, out: Path | None, publishing: bool) -> dict[str
     if name == "best" and out:
         raise InputError("The best system is several models, which stay in the cache. Leave out --out.")
     if publishing:
-        publish.check(benchmark(run).source.is_sample)
-    with locked(run.outputs):
-        if publishing:
-            publish.clear(run.outputs)
-        if name == "best":
-            summary = _summary([best.system(run).result(run, split) for split in ("dev", "test")])
-        else:
-            summary = _remake(run, *_SHIPPED[name], out, publishing)
-        if publishing:
-            publish.publish([], run.outputs, notebook_folder())
-    return summary
-
-
-def _remake(
-    run: Run,
-    name: str,
-    kind: str,
-    fill: Callable[[Run, Path], dict[str, Any]],
-    out: Path | None,
-    publishing: bool,
-) -> dict[str, Any]:
+        publish.check(run.source("propara").is_sample)
+    place, kind, fill = _MODELS[name]
     if out:
         check_replaceable(out, kind)  # before the training, and again after it
-    with TemporaryDirectory() as made:
+    with locked(run.outputs), TemporaryDirectory() as made:
         summary = fill(run, Path(made))
-        for target in filter(None, (out, shipped.folder(name) if publishing else None)):
-            with output_folder(target, kind) as folder:
-                for file in visible_files(Path(made)):  # copied without their modes, which are private
-                    (folder / file.relative_to(made)).parent.mkdir(exist_ok=True)
-                    shutil.copyfile(file, folder / file.relative_to(made))
+        for target in filter(None, (out, shipped.folder(place) if publishing and place else None)):
+            with output_folder(
+                target, kind
+            ) as folder:  # files are copied without their modes, which are private
+                shutil.copytree(made, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+                folder.chmod(0o755)
+        if publishing:
+            publish.publish_results(run.recorded, run.outputs)
     return summary
 
 
-def _tracker(run: Run, folder: Path) -> dict[str, Any]:
-    systems, seed = default.systems(run), run.settings.seeds[0]
-    results = [system.result(run, split) for system in systems for split in default.splits(system.data)]
-    calibrations = {
-        f"{system.data.label}, {split}": figures
-        for system in systems
-        for split, figures in system.stages[seed].read(default.CALIBRATION).items()
-    }
-    default.tracker(run, seed).copy_product(folder)
-    text = card(run.settings.best.default.adapters, results, _first_seed(*systems[:2]), calibrations)
-    write_text(folder / "MODEL_CARD.md", text)
-    return {**_summary(results), "calibration": calibrations}
-
-
-def _first_seed(propara: System, plain: System) -> dict[str, float]:
-    """Document F1 on ProPara's test split, and on each domain of the plain procedures' one."""
-    scores = {
-        propara.data.label: propara.data.measure("test", [rows_of(propara.grids("test")[0])])["f1"].value
-    }
-    gold, predicted = plain.data.grids("test"), plain.grids("test")[0]
-    for domain in sorted({grid.procedure.topic for grid in gold}):
-        wanted, found = (
-            [grid for grid in own if grid.procedure.topic == domain] for own in (gold, predicted)
-        )
-        scores[f"model-labelled {domain}"] = evaluate(split_of(wanted), rows_of(found))["document"]["f1"]
-    return scores
-
-
-def _entities(run: Run, folder: Path) -> dict[str, Any]:
-    stage = entities.proposer(run)
-    stage.copy_product(folder)
-    return stage.read()["scores"]
+def _card(folder: Path, name: str, **values: Any) -> None:
+    template = Path(publish.__file__).parents[1] / "report" / "cards" / f"{name}.md"
+    write_text(folder / "MODEL_CARD.md", template.read_text(encoding="utf-8").format(**values))
 
 
 def _summary(results: Sequence[Result]) -> dict[str, Any]:
@@ -99,10 +62,244 @@ def _summary(results: Sequence[Result]) -> dict[str, Any]:
     }
 
 
-_SHIPPED = {
+def adapted(run: Run, course: Course, seed: int, start: Stage | None = None) -> Stage:
+    """Adapters that learn ProPara, with its workers' answers, and the plain model-labelled procedures.
+
+    From `start`, they go on with the idiomatic procedures instead. ProPara stays mixed in against forgetting.
+    """
+    data, commands = propara(run.source("propara")), labelled("idiomatic" if start else "procedures")
+    adapters = course.adapters if isinstance(course, Member) else run.settings.best.default.adapters
+
+    def build(folder: Path) -> None:
+        from clmsm_lib.tracking.finetune import Answers, train_on_answers
+        from clmsm_lib.tracking.stored import adapted_tracker, load_one_pass, save_tracker
+
+        labels = propara_split(data.source, "train").labels
+        described = [
+            Answers(gold, [worker_grid(gold, each) for each in labels[gold.procedure.id]])
+            for gold in data.grids("train")
+        ]
+        answered = (
+            described * course.propara_passes
+            + [*map(Answers, commands.grids("train"))] * course.labelled_passes
+        )
+        model = load_one_pass(start.path) if start else adapted_tracker(adapters, seed)
+        scores = train_on_answers(model, answered, course, run.settings.speed, seed, folder, data.validate)
+        save_tracker(model, folder, {"seed": seed, "dev_f1_by_epoch": scores})
+
+    return data.stage(
+        "adapters", build, start or named_encoder(adapters.base), commands.source, course=course, seed=seed
+    )
+
+
+def default_tracker(run: Run, seed: int) -> Stage:
+    """The trained tracker, with its decoding settings, and its confidences fitted on all dev splits."""
+    settings, data_sets = run.settings.best, _dense_data(run)
+    start = adapted(run, settings.idiomatic, seed, adapted(run, settings.default, seed))
+
+    def build(folder: Path) -> None:
+        from clmsm_lib.tracking.stored import load_one_pass, save_tracker
+
+        golds, model = [gold for data in data_sets for gold in data.grids("dev")], load_one_pass(start.path)
+        model.decoding = settings.decoding
+        slope, intercept = fit_calibration(golds, model.track_all([gold.query for gold in golds]))
+        model.decoding = settings.decoding.model_copy(update={"slope": slope, "intercept": intercept})
+        save_tracker(model, folder, {"seed": seed})
+
+    return Stage("default-tracker", build, {"decoding": settings.decoding}, (start,))
+
+
+def _dense_data(run: Run) -> list[TrackingData]:
+    return [propara(run.source("propara")), labelled("procedures"), labelled("idiomatic")]
+
+
+def _predictions(model: Stage, data: TrackingData) -> Stage:
+    def build(folder: Path) -> None:
+        from clmsm_lib.tracking.stored import load_one_pass
+
+        track_all, calibrations = load_one_pass(model.path).track_all, {}
+        for split in data.splits:
+            grids = track_all([gold.query for gold in data.grids(split)])
+            write_actions(folder / data.file(split), grids)
+            if not data.sparse:  # whose labels are no events
+                calibrations[split] = calibration(data.grids(split), grids)
+        write_json(folder / _CALIBRATION, calibrations)
+
+    return data.stage("default", build, model)
+
+
+def _budget(course: Course) -> str:
+    described, commands = course.epochs * course.propara_passes, course.epochs * course.labelled_passes
+    passes = f"{described} pass{'es' * (described != 1)} over ProPara with its workers' answers"
+    return passes + f", {commands} over model-labelled procedures" * bool(commands)
+
+
+def _tracker(run: Run, folder: Path) -> dict[str, Any]:
+    """Scored on ProPara, on the model-labelled procedures, and on R2VQ, which it never trains on."""
+    settings, models = run.settings.best, {seed: default_tracker(run, seed) for seed in run.settings.seeds}
+    encoder = f"{Path(settings.default.adapters.base).name}, adapters"
+    budget = f"{_budget(settings.default)}; then {_budget(settings.idiomatic)} (the idiomatic set)"
+    data_sets = [*_dense_data(run), cooking(run.source("r2vq"), run.settings.cooking.folds)]
+    systems = [
+        System(
+            run,
+            "default",
+            data,
+            {seed: _predictions(own, data) for seed, own in models.items()},
+            encoder,
+            lambda: budget,
+        )
+        for data in data_sets
+    ]
+    results = [system.result(split) for system in systems for split in system.data.splits]
+    calibrations = {
+        f"{system.data.label}, {split}": figures
+        for system in systems
+        for split, figures in system.first.read(_CALIBRATION).items()
+    }
+    first_seed = {data_sets[0].label: _test_f1(data_sets[0], systems[0])}
+    for domain in sorted({grid.procedure.topic for grid in data_sets[1].grids("test")}):
+        first_seed[f"model-labelled {domain}"] = _test_f1(data_sets[1], systems[1], domain)
+
+    models[run.settings.seeds[0]].copy_product(folder)
+    shown = ("f1", "macro", "location_accuracy")
+    titles = {
+        "events": "Events",
+        "accuracy": "Share right",
+        "confidence": "Mean confidence",
+        "error": "Error",
+    }
+    _card(
+        folder,
+        "tracker",
+        adapters=settings.default.adapters,
+        budget=budget,
+        seeds=f"{len(models)} seed{'s' * (len(models) > 1)}",
+        scores=markdown(
+            {"Data": f"{each.data}, {each.split}"}
+            | {score_label(name): format(each.scores[name]) for name in shown if name in each.scores}
+            for each in results
+        ),
+        own=", ".join(f"{name} {score:.1f}" for name, score in first_seed.items()),
+        calibrations=markdown(
+            {"Data": name} | {title: str(own[key]) for key, title in titles.items()}
+            for name, own in calibrations.items()
+        ),
+    )
+    return {**_summary(results), "calibration": calibrations}
+
+
+def _test_f1(data: TrackingData, system: System, topic: str | None = None) -> float:
+    """Of the first seed, on one topic's procedures or on all."""
+    both = data.grids("test"), system.predictions()[0]
+    gold, found = ([grid for grid in own if topic in (None, grid.procedure.topic)] for own in both)
+    return data.score("test", gold, [rows_of(found)])["f1"].value
+
+
+def _consensus(run: Run, seed: int) -> Stage:
+    """No two seeds' ensembles share a member."""
+    data, settings = propara(run.source("propara")), run.settings.best.ensemble
+    seeds = range(seed * settings.default_seeds, (seed + 1) * settings.default_seeds)
+    members = (
+        *(adapted(run, run.settings.best.default, each) for each in seeds),
+        adapted(run, settings.large, seed),
+    )
+
+    def build(folder: Path) -> None:
+        from clmsm_lib.tracking.decoding import consensus
+        from clmsm_lib.tracking.stored import load_one_pass
+
+        models = [load_one_pass(member.path) for member in members]
+
+        def track_all(queries: Sequence[Query]) -> list[Grid]:
+            scores = zip(*(model.scores(queries) for model in models), strict=True)
+            both = zip(scores, bar(queries, "Consensus"), strict=True)
+            return [
+                consensus(own, procedure, entities, settings.draws) for own, (procedure, entities) in both
+            ]
+
+        data.predict(lambda _: track_all, folder)
+
+    return data.stage("best", build, *members, draws=settings.draws)
+
+
+def _best(run: Run, _: Path) -> dict[str, Any]:
+    """The consensus of RoBERTa-large and of several seeds of the default's network."""
+    base, ensemble = run.settings.best.default, run.settings.best.ensemble
+    small, large = (Path(member.adapters.base).name for member in (base, ensemble.large))
+    system = System(
+        run,
+        "best",
+        propara(run.source("propara")),
+        {seed: _consensus(run, seed) for seed in run.settings.seeds},
+        f"{large} and {ensemble.default_seeds} × {small}, adapters",
+        lambda: f"large: {_budget(ensemble.large)}; the others: {_budget(base)}",
+    )
+    return _summary([system.result(split) for split in system.data.splits])
+
+
+def proposer(run: Run) -> Stage:
+    """The entity proposer, and how many of the labelled entities it finds."""
+    (data, *commands), settings = _dense_data(run), run.settings.best.entities
+
+    def build(folder: Path) -> None:
+        from clmsm_lib.tracking.proposal import proposal_scores, save_proposer, train_proposer
+
+        grids = [grid for each in (data, *commands) for grid in each.grids("train")]
+        model = train_proposer(grids, settings, run.settings.speed, folder)
+        scored = [(data, "dev"), *((each, split) for each in commands for split in each.splits)]
+        scores = {
+            f"{each.label}, {split}": proposal_scores(model, each.grids(split)) for each, split in scored
+        }
+        save_proposer(model, folder, {"scores": scores})
+
+    inputs = named_encoder(settings.base), *(each.source for each in commands)
+    return data.stage("entity-proposer", build, *inputs, proposal=settings)
+
+
+def _entities(run: Run, folder: Path) -> dict[str, Any]:
+    stage = proposer(run)
+    stage.copy_product(folder)
+    scores = stage.read()["scores"]
+    rows = "".join(f"| {name} | {own['precision']} | {own['recall']} |\n" for name, own in scores.items())
+    _card(
+        folder, "entities", settings=run.settings.best.entities, data=run.source("propara").label, rows=rows
+    )
+    return scores
+
+
+def _cases(run: Run, folder: Path) -> dict[str, Any]:
+    summary = analogy.write_case_base(run, folder)
+    _card(folder, "aqa", **summary)
+    return summary
+
+
+def _aligner(run: Run, folder: Path) -> dict[str, Any]:
+    source, epochs = run.source("ara"), run.settings.alignment.pairwise_epochs
+    encoder, about = named_encoder(run.settings.encoder), {"base": run.settings.encoder, "data": source.label}
+    scores = alignment.matcher_scores(source, encoder, epochs).read(alignment.SCORES)
+    alignment.matcher(source, encoder, epochs, run.settings.seeds[0]).copy_product(folder)
+    band = "| {low:g} to {high:g} | {rows} | {confidence:.0%} | {right:.0%} |"
+    accuracy = {name: Estimate(**estimate) for name, estimate in scores["accuracy"].items()}
+    _card(
+        folder,
+        "aligner",
+        bands="\n".join(band.format(**each) for each in scores["confidence"]),
+        **about,
+        **accuracy,
+    )
+    row = "| {} | {actions} | {precision:.1f} | {recall:.1f} | {f1:.1f} | {} |"
+    alone = {kind: f"{each['f1']:.1f}" for kind, each in scores["finder_without_marked"].items()}
+    rows = "\n".join(row.format(kind, alone.get(kind, ""), **each) for kind, each in scores["finder"].items())
+    _card(folder / "actions", "actions", rows=rows, **about)
+    return {f"accuracy_with_{name}_actions": each.value for name, each in accuracy.items()}
+
+
+_MODELS: Mapping[str, tuple[str, str, Callable[[Run, Path], dict[str, Any]]]] = {
     "default": ("tracker", "tracker", _tracker),
+    "best": ("", "", _best),
     "entities": ("entities", "entity proposer", _entities),
-    "aqa": ("aqa", "case base", analogy.write_shipped),
-    "aligner": ("aligner", "aligner", alignment.write_shipped),
+    "aqa": ("aqa", "case base", _cases),
+    "aligner": ("aligner", "aligner", _aligner),
 }
 """Each one's folder under `shipped/`, its format, and what fills the folder."""

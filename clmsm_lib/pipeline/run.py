@@ -1,66 +1,96 @@
-"""A run: the settings that a notebook works with, its data, and the folder for what it reports."""
+"""A run: the settings that an experiment works with, its data, and the folder for what it reports."""
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clmsm_lib.config import TINY, Settings, load_settings
+from clmsm_lib.config import TINY, Settings, assignments, load_settings, overridden
 from clmsm_lib.data import catalog
-from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.errors import InputError
-from clmsm_lib.pipeline.cache import Source, Stage
+from clmsm_lib.pipeline.cache import Input, Source, Stage
 from clmsm_lib.progress import RUNNER_VARIABLE, note
-from clmsm_lib.report.results import Result, merge_results
+from clmsm_lib.report.results import RESULTS, Result, merge_results
 from clmsm_lib.storage import cache_folder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-RESULTS = "results.json"
 REFERENCE = "reference"
 """The folder of the committed results, beside each profile's."""
 
 
-@dataclass(frozen=True)
+def outputs_folder() -> Path:
+    """`outputs/`, beside the notebooks' folder when a notebook is opened there."""
+    here = Path.cwd()
+    is_notebooks = here.name == "notebooks" and any(here.glob("*.ipynb"))
+    return Path(os.environ.get("CLMSM_OUTPUTS") or (here.parent if is_notebooks else here) / "outputs")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """With `planning` set, data that is missing is listed in `missing`, and nothing is downloaded."""
+    """`baseline` is the profile's own settings, and `recorded` collects the results of this object's run.
+
+    With a `plan`, stages are listed there instead of being built. With `missing`, data that is not at hand
+    is listed there instead of being downloaded.
+    """
 
     settings: Settings
-    planning: bool = False
-    missing: dict[str, str] = field(default_factory=dict)
-    _sources: dict[str, Source] = field(default_factory=dict, repr=False)
+    baseline: Settings
+    plan: list[Stage] | None = None
+    missing: dict[str, str] | None = None
+    recorded: list[Result] = field(default_factory=list)
+    _sources: dict[tuple[str, str], Source] = field(default_factory=dict)
 
     @classmethod
     def open(cls, profile: str | None = None, overrides: Sequence[str] = ()) -> "Run":
-        return cls(load_settings(profile, overrides))
+        """By default the profile is `CLMSM_PROFILE`, or else `quick`. Each override is `key=value`."""
+        return cls(load_settings(profile, overrides), load_settings(profile))
+
+    def set(self, *overrides: str) -> "Run":
+        """This run with other settings. Its results are kept beside this one's."""
+        return replace(self, settings=overridden(self.settings.model_dump(), overrides, self.settings.name))
 
     def changed(self, **sections: Any) -> "Run":
-        """The same run, with some of its settings replaced."""
-        return replace(self, settings=self.settings.model_copy(update=sections))
+        """This run with other sections of settings, which count as part of its profile."""
+        settings, baseline = (each.model_copy(update=sections) for each in (self.settings, self.baseline))
+        return replace(self, settings=settings, baseline=baseline)
 
-    def __str__(self) -> str:
-        warning = " The encoder is tiny and random: these numbers mean nothing." * (
-            self.settings.encoder == TINY
+    @property
+    def changes(self) -> tuple[str, ...]:
+        """The settings that differ from the profile's, and can change a result."""
+        own, usual = (
+            list(assignments(each.model_dump(mode="json", exclude={"name", "speed"})))
+            for each in (self.settings, self.baseline)
         )
-        return f"Profile {self.settings.name}, encoder {self.settings.encoder}.{warning}"
+        return tuple(line.replace(" = ", "=", 1) for line in own if line not in usual)
+
+    def __repr__(self) -> str:
+        is_tiny = self.settings.encoder == TINY
+        warning = " The encoder is tiny and random: these numbers mean nothing." * is_tiny
+        changes = f" Changed: {', '.join(self.changes)}." * bool(self.changes)
+        return f"Profile {self.settings.name}, encoder {self.settings.encoder}.{changes}{warning}"
 
     @property
     def outputs(self) -> Path:
-        """`outputs/<profile>/`, beside the notebooks' folder when a notebook is opened there."""
-        here = Path.cwd()
-        default = (
-            here.parent if here.name == "notebooks" and any(here.glob("[0-9][0-9]_*.ipynb")) else here
-        ) / "outputs"
-        return Path(os.environ.get("CLMSM_OUTPUTS") or default) / self.settings.name
+        return outputs_folder() / self.settings.name
+
+    def build(self, *inputs: Input) -> None:
+        """Build the stages that the cache lacks."""
+        for stage in (each for each in inputs if isinstance(each, Stage)):
+            if self.plan is None:
+                stage.path  # noqa: B018 (asking builds it)
+            else:
+                self.plan.append(stage)
 
     def source(self, name: str) -> Source:
         """A data set of the catalog, or the built-in sample where the profile allows that."""
-        if name not in self._sources:
-            self._sources[name] = Source(name, self._locate(name))
-        return self._sources[name]
+        if (key := (name, self.settings.data)) not in self._sources:
+            self._sources[key] = Source(name, self._locate(name))
+        return self._sources[key]
 
     def optional_source(self, name: str) -> Source | None:
         """A data set that the run can do without, if it is at hand."""
@@ -72,8 +102,8 @@ class Run:
             return None
         if found := catalog.find(name):
             return found
-        if self.planning:
-            self.missing[name] = CATALOG[name].origin or "It will be downloaded"
+        if self.missing is not None:
+            self.missing[name] = catalog.CATALOG[name].origin or "It will be downloaded"
             return (catalog.chosen_data_folder() or cache_folder() / "data") / name
         try:
             return catalog.fetch(name)
@@ -86,12 +116,12 @@ class Run:
 
     def record(self, result: Result, predictions: Mapping[str, Path] | None = None) -> Result:
         """Add a result to the run's `results.json`, with copies of the predictions behind it, by name."""
-        names = []
-        for name, file in (predictions or {}).items():
-            names.append(f"predictions/{result.task}/{result.system}/{name}")
-            (self.outputs / names[-1]).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, self.outputs / names[-1])
-        result = replace(result, predictions=tuple(names), profile=self.settings.name)
+        files = {f"{result.folder}/{name}": file for name, file in (predictions or {}).items()}
+        for name, file in files.items():
+            (self.outputs / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, self.outputs / name)
+        result = replace(result, predictions=tuple(files), profile=self.settings.name, recorded=time.time())
+        self.recorded.append(result)
         merge_results(self.outputs / RESULTS, [result])
         return result
 
@@ -103,8 +133,3 @@ class Run:
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, metadata={"Software": None})
         return Image(path.read_bytes(), alt=figure.get_suptitle())
-
-
-def uses_sample(stages: Iterable[Stage]) -> bool:
-    """Whether the built-in sample lies behind any of the stages."""
-    return any(isinstance(each, Source) and each.is_sample for stage in stages for each in stage.lineage())

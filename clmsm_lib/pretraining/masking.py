@@ -1,12 +1,15 @@
 """What to hide in a recipe: whole steps, random spans, or single tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-Masking = Literal["none", "steps", "spans", "tokens"]
+from clmsm_lib.errors import InputError
+
+Masking = Callable[[Sequence[np.ndarray], np.random.Generator], np.ndarray]
+"""From each step's token ids to True or False for every token of the recipe: True hides it."""
 MLM_RATE = 0.15
 
 
@@ -38,25 +41,25 @@ def fit(steps: Sequence[np.ndarray], max_tokens: int) -> list[np.ndarray]:
     return list(steps[:whole]) or [steps[0][:room]]
 
 
-def step_mask(lengths: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+def step_mask(steps: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
     """Hide one or two whole steps (section 2.4), leaving one to read if there is another."""
-    hidden = np.zeros(len(lengths), dtype=bool)
-    hidden[_some_steps(len(lengths), rng)] = True
-    return np.repeat(hidden, lengths)
+    hidden = np.zeros(len(steps), dtype=bool)
+    hidden[_some_steps(len(steps), rng)] = True
+    return np.repeat(hidden, [len(step) for step in steps])
 
 
-def span_mask(lengths: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+def span_mask(steps: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
     """Hide spans as long as the steps that `step_mask` would hide, anywhere, without overlap."""
-    spans = [lengths[step] for step in _some_steps(len(lengths), rng)]
-    hidden = np.zeros(sum(lengths), dtype=bool)
+    spans = [len(steps[step]) for step in _some_steps(len(steps), rng)]
+    hidden = np.zeros(sum(map(len, steps)), dtype=bool)
     visible_before = np.sort(rng.integers(len(hidden) - sum(spans) + 1, size=len(spans)))
     for end, span in zip(visible_before + np.cumsum(spans), spans, strict=True):
         hidden[end - span : end] = True
     return hidden
 
 
-def token_mask(lengths: Sequence[int], rng: np.random.Generator) -> np.ndarray:
-    hidden = np.zeros(sum(lengths), dtype=bool)
+def token_mask(steps: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    hidden = np.zeros(sum(map(len, steps)), dtype=bool)
     hidden[rng.permutation(len(hidden))[: max(1, round(MLM_RATE * len(hidden)))]] = True
     return hidden
 
@@ -66,16 +69,21 @@ def _some_steps(steps: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def mask(
-    steps: Sequence[np.ndarray], masking: Masking, vocabulary: Vocabulary, rng: np.random.Generator
+    steps: Sequence[np.ndarray], masking: Masking | None, vocabulary: Vocabulary, rng: np.random.Generator
 ) -> Masked:
     ids = np.concatenate([[vocabulary.first], *steps, [vocabulary.last]]).astype(np.int64)
-    if masking == "none":
+    if masking is None:
         return Masked(ids, ids[:0], ids[:0])
-    choose = {"steps": step_mask, "spans": span_mask, "tokens": token_mask}[masking]
-    positions = np.flatnonzero(choose([len(step) for step in steps], rng)) + 1
+    hidden = np.asarray(masking(steps, rng))
+    if hidden.dtype != bool or hidden.shape != (len(ids) - 2,):
+        raise InputError(
+            f"A masking rule must return True or False for each of a recipe's {len(ids) - 2} tokens, "
+            f"and this one gave {hidden.dtype} values of shape {hidden.shape}."
+        )
+    positions = np.flatnonzero(hidden) + 1
     targets = ids[positions]
     ids[positions] = vocabulary.mask
-    if masking == "tokens":  # BERT's rule: a tenth stay as they are, and a tenth become random tokens
+    if masking is token_mask:  # BERT's rule: a tenth stay as they are, and a tenth become random tokens
         draws, random = rng.random(len(positions)), rng.integers(vocabulary.size, size=len(positions))
         ids[positions] = np.select([draws < 0.1, draws < 0.2], [targets, random], vocabulary.mask)
     return Masked(ids, positions, targets)

@@ -1,9 +1,10 @@
 """The fast path: recipes laid end to end with no padding, and attention that stays within each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,10 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from clmsm_lib.pretraining.masking import Masked
-from clmsm_lib.training.encoders import dropout
+from clmsm_lib.training.encoders import dropout, first_position
+
+ARCHITECTURES = ("bert", "roberta", "xlm-roberta")
+"""Those whose layers `PackedLayers` knows."""
 
 # Recipes laid end to end, with no padding.
 
@@ -121,3 +125,45 @@ def padded(query: Tensor, key: Tensor, value: Tensor, asking: Layout, asked: Lay
     q, k, v = (table.transpose(1, 2) for table in (asking.pad(query), asked.pad(key), asked.pad(value)))
     result = scaled_dot_product_attention(q, k, v, asked.padding[0][:, None, None], dropout_p=rate)
     return result.transpose(1, 2).flatten(0, 1)[asking.padding[1]]
+
+
+class PackedLayers:
+    """A BERT encoder's own layers, run over a packed batch."""
+
+    def __init__(self) -> None:
+        self._parts: tuple[Callable[..., Any], Callable[..., Tensor]] = (_project, _feed_forward)
+
+    def compile(self) -> None:
+        """Compile all of a layer but attention, once for all layers and any number of tokens."""
+        from torch._dynamo import config
+
+        # With several processes, torch would cut each graph at DDP's buckets, which fails on dynamic shapes.
+        config.optimize_ddp = False
+        self._parts = torch.compile(_project, dynamic=True), torch.compile(_feed_forward, dynamic=True)
+
+    def __call__(self, encoder: Any, packed: Packed) -> Tensor:
+        """The last layer's vectors at the needed tokens, [K, H]."""
+        ids, positions = packed.ids[None], packed.positions[None] + first_position(encoder)
+        hidden = encoder.embeddings(ids, position_ids=positions, token_type_ids=torch.zeros_like(ids))[0]
+        everything, layers = Layout(packed.lengths, hidden.device), encoder.encoder.layer
+        project, feed_forward = self._parts
+        for layer in layers:
+            attention = layer.attention.self
+            asking, layout = hidden, everything
+            if layer is layers[-1]:  # no loss reads the other tokens' last layer
+                asking, layout = hidden[packed.needed], Layout(packed.needed_lengths, hidden.device)
+            rate = attention.dropout.p if encoder.training else 0.0
+            query, key, value = project(attention, asking, hidden)
+            context = attend(query, key, value, layout, everything, rate)
+            hidden = feed_forward(layer, context.flatten(1), asking)
+        return hidden
+
+
+def _project(attention: Any, asking: Tensor, hidden: Tensor) -> tuple[Tensor, ...]:
+    projected = attention.query(asking), attention.key(hidden), attention.value(hidden)
+    return tuple(rows.unflatten(-1, (attention.num_attention_heads, -1)) for rows in projected)
+
+
+def _feed_forward(layer: Any, context: Tensor, residual: Tensor) -> Tensor:
+    attended = layer.attention.output(context, residual)
+    return layer.output(layer.intermediate(attended), attended)

@@ -16,8 +16,7 @@ from clmsm_lib.analogy.validation import CAUSES, PLACE
 from clmsm_lib.metrics.intervals import Difference
 from clmsm_lib.procedure import ABSENT
 from clmsm_lib.report.figures import BLUE, GREEN, GREY, ORANGE, RED, new_figure
-from clmsm_lib.report.published.analogy import ERROR_SHARES
-from clmsm_lib.report.tables import table
+from clmsm_lib.report.tables import published, table
 
 # Drawings of one sentence on its way through analogical question answering.
 
@@ -160,13 +159,13 @@ def ablation_figure(ablations: Ablations, data: str) -> Figure:
 
 
 def mistake_figure(mistakes: Sequence[Mapping[str, str]], data: str) -> Figure:
-    counts = Counter(mistake["cause"] for mistake in mistakes)
+    counts, theirs = Counter(mistake["cause"] for mistake in mistakes), published("aqa")["error_shares"]
     figure = new_figure("Why changes are missed or made up", 8, 3.2)
-    axes, causes = figure.subplots(), list(dict.fromkeys([*CAUSES, *ERROR_SHARES]))
+    axes, causes = figure.subplots(), list(dict.fromkeys([*CAUSES, *theirs]))
     ours = {cause: 100 * counts[cause] / max(len(mistakes), 1) for cause in CAUSES}
     series = (
         (ours, -0.2, BLUE, f"ours: {len(mistakes):,} mistakes, by rule ({data})"),
-        (ERROR_SHARES, 0.2, GREY, "published: five paragraphs, by the authors"),
+        (theirs, 0.2, GREY, "published: five paragraphs, by the authors"),
     )
     for shares, offset, colour, label in series:
         rows = [causes.index(cause) + offset for cause in shares]

@@ -11,13 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from clmsm_lib.corpus.cleaning import dish_name
-from clmsm_lib.corpus.names import exact_nearest
 from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.corpus.triplets import ROLES, Triplets
 from clmsm_lib.metrics.intervals import Estimate, Measurement
 from clmsm_lib.procedure import Procedure
 from clmsm_lib.report.figures import BLUE, GREEN, GREY, ORANGE, RED, new_figure
-from clmsm_lib.report.published.corpus import TABLE_7
+from clmsm_lib.report.tables import published
 
 # Comparing the ingredients of a triplet's recipes, as in Figure 2. Training does not use this.
 
@@ -68,10 +67,9 @@ _COMPARED_TRIPLETS = 2000
 def statistics_table(summary: Summary) -> pd.DataFrame:
     """The paper's Table 7, for our corpus and as published."""
     columns = ("kept", "step_words", "ingredient_words")
-    ours = {name: [totals[column] for column in columns] for name, totals in summary["sources"].items()}
     rows = {}
-    groups: dict[str, Mapping[str, Sequence[int | None]]] = {"ours, kept": ours, "published": TABLE_7}
-    for group, sources in groups.items():
+    for group, own in {"ours, kept": summary["sources"], "published": published("corpus")["table_7"]}.items():
+        sources = {name: [counts.get(column) for column in columns] for name, counts in own.items()}
         totals = {"total": [sum(filter(None, column)) for column in zip(*sources.values(), strict=True)]}
         for name, counts in {**sources, **(totals if len(sources) > 1 else {})}.items():
             rows[group, name] = [f"{count:,}" if count else "–" for count in counts]
@@ -128,20 +126,6 @@ def shape_figure(summary: Summary, lengths: np.ndarray, window: int, label: str)
     tokens.set_xticks([0, window, 2 * window], ["0", str(window), f"{2 * window}+"])
     tokens.set(xlabel="tokens", ylabel="recipes")
     return figure
-
-
-def neighbour_table(
-    names: Sequence[str], vectors: np.ndarray, roots: Sequence[str], name: str, count: int, label: str
-) -> pd.DataFrame:
-    """The names nearest to `name`, and which of them pass the test of the noun root."""
-    dish = names.index(name)
-    near = exact_nearest(vectors, np.array([dish]), count)[0]
-    columns = {
-        "cosine": (vectors[near].astype(float) @ vectors[dish].astype(float)).round(2),
-        "root": [roots[other] for other in near],
-        "similar": ["yes" if roots[other] == roots[dish] else "no" for other in near],
-    }
-    return pd.DataFrame(columns, pd.Index([names[other] for other in near], name=f"near {name} ({label})"))
 
 
 def triplet_table(corpus: Corpus, triplets: Triplets, count: int, label: str) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 from textwrap import shorten
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -25,6 +26,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
     "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#7F7F7F",
 )  # fmt: skip
 """Okabe and Ito's colours, which colour-blind readers can tell apart."""
+_LINE = 130  # characters of a monospaced text
 
 
 def new_figure(title: str, width: float = 8, height: float = 3.5) -> Figure:
@@ -42,6 +44,57 @@ def new_figure(title: str, width: float = 8, height: float = 3.5) -> Figure:
     )
     figure = Figure(figsize=(width, height), dpi=100, layout="constrained")
     figure.suptitle(title, fontsize=11)
+    return figure
+
+
+def tokens_figure(
+    rows: Mapping[str, tuple[Sequence[str], Sequence[int]]], kinds: Sequence[str], title: str
+) -> Figure:
+    """Texts as their tokens, each on the colour of its kind. A row has tokens and indices into `kinds`."""
+    colours, y = ["#EEEEEE", "#FBD38A", "#9FD3F2", "#BFE8D8"], -1.5
+    placed: list[tuple[float, float, str, dict[str, Any]]] = []
+    for name, (tokens, own) in rows.items():
+        placed.append((-1, y + 1.5, name, {"ha": "right", "weight": "bold"}))
+        x, y = 0, y + 1.5
+        for token, kind in zip(map(str.strip, tokens), own, strict=True):
+            x, y = (0, y + 1) if x + len(token) > _LINE else (x, y)
+            placed.append((x, y, token, {"bbox": {"color": colours[kind], "pad": 1}, "family": "monospace"}))
+            x += len(token) + 1
+    figure = new_figure(title, 10, 1.1 + 0.22 * y)
+    axes = figure.add_axes(
+        (0.1, 0.45 / figure.get_figheight(), 0.89, 0.22 * (y + 1) / figure.get_figheight())
+    )
+    axes.set(xlim=(0, _LINE), ylim=(y + 0.5, -0.5))
+    axes.set_axis_off()
+    for column, line, text, style in placed:
+        axes.text(column, line, text, va="center", fontsize=8, **style)
+    handles = [Patch(color=colour, label=kind) for colour, kind in zip(colours, kinds, strict=False)]
+    figure.legend(handles=handles, loc="lower center", ncols=len(kinds))
+    figure.set_layout_engine("none")
+    return figure
+
+
+def attention_figure(
+    views: Mapping[str, tuple[Sequence[str], Sequence[str], np.ndarray]], title: str
+) -> Figure:
+    """Lines from a question's tokens to a text's, by weights [question, text], and each token's share."""
+    figure = new_figure(title, 9, 4.6)
+    for axes, (name, (question, text, weights)) in zip(
+        figure.subplots(1, len(views)), views.items(), strict=True
+    ):
+        heights = np.linspace(0, len(text) - 1, len(question) + 2)[1:-1]
+        for height, token, row in zip(heights, question, weights / weights.max(), strict=True):
+            axes.text(-1.03, height, token, ha="right", va="center")
+            for target, weight in enumerate(row.tolist()):
+                axes.plot([-1, -0.32], [height, target], color=BLUE, alpha=weight, lw=0.5 + 2 * weight)
+        axes.barh(range(len(text)), weights.sum(axis=0) / weights.sum(), color=BLUE, height=0.6)
+        for target, token in enumerate(text):
+            axes.text(-0.3, target, token, va="center")
+        axes.set(xlim=(-1.3, 1), ylim=(len(text) - 0.5, -0.5), yticks=[], xticks=[0, 0.5, 1])
+        axes.set_title(f"{name} (the steps get {weights.sum(axis=1).mean():.0%} of the question's attention)")
+        axes.set_xlabel("share of the attention to the steps", loc="right")
+        axes.spines["left"].set_visible(False)
+        axes.spines["bottom"].set_bounds(0, 1)
     return figure
 
 

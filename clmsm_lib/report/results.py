@@ -3,16 +3,25 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from clmsm_lib.metrics.intervals import LEVEL, Difference, Estimate
-from clmsm_lib.storage import locked, read_versioned, write_versioned
+from clmsm_lib.storage import digest_of, locked, read_versioned, write_versioned
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+RESULTS = "results.json"
 FORMAT, VERSION = "results file", 1
+_COLUMNS = "run task system split score value low high changes data encoder budget seeds".split()
 
 
 @dataclass(frozen=True)
 class Result:
-    """One system on one task. `predictions` are paths relative to `results.json`."""
+    """One system on one task. `predictions` are paths relative to `results.json`.
+
+    `changes` says how it differs from its profile's own. `recorded` is a time, in seconds since 1970.
+    """
 
     task: str
     system: str
@@ -24,10 +33,19 @@ class Result:
     scores: Mapping[str, Estimate]
     predictions: tuple[str, ...] = ()
     profile: str = field(default="", compare=False)
+    changes: str = ""
+    recorded: float = field(default=0, compare=False)
 
     @property
     def key(self) -> tuple[str, str, str]:
         return self.task, self.system, self.split
+
+    @property
+    def folder(self) -> str:
+        """For its predictions."""
+        return f"predictions/{self.task}/{self.system}" + f"/{digest_of(self.changes)[:8]}" * bool(
+            self.changes
+        )
 
 
 def read_results(path: Path) -> list[Result]:
@@ -36,14 +54,25 @@ def read_results(path: Path) -> list[Result]:
         lists = {name: tuple(record[name]) for name in ("seeds", "predictions")}
         return Result(**{**record, **lists, "scores": scores})
 
-    return [restored(record) for record in read_versioned(path, FORMAT, VERSION)["results"]]
+    return [*map(restored, read_versioned(path, FORMAT, VERSION)["results"])] if path.exists() else []
+
+
+def scores_table(results: Iterable[Result]) -> "DataFrame":
+    """A row for each score, with its 95% interval in `low` and `high`."""
+    from pandas import DataFrame
+
+    rows = [
+        {**vars(result), "run": result.profile, "seeds": len(result.seeds), "score": name, **asdict(estimate)}
+        for result in results
+        for name, estimate in result.scores.items()
+    ]
+    return DataFrame(rows, columns=_COLUMNS)
 
 
 def merge_results(path: Path, results: Iterable[Result]) -> None:
-    """Add results to a file, in place of any for the same task, system and split."""
+    """Add results to a file, in place of any for the same task, system, split and changes."""
     with locked(path):
-        known = read_results(path) if path.exists() else []
-        merged = {result.key: result for result in (*known, *results)}
+        merged = {(result.key, result.changes): result for result in (*read_results(path), *results)}
         records = [asdict(merged[key]) for key in sorted(merged)]
         for estimate in (estimate for record in records for estimate in record["scores"].values()):
             estimate.update({name: round(estimate[name], 4) for name in estimate})

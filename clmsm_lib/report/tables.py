@@ -1,11 +1,15 @@
 """Our results as tables, beside published ones."""
 
 import re
+import tomllib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from clmsm_lib.report.published import records
+from clmsm_lib.metrics.intervals import Estimate
 from clmsm_lib.report.results import Result
 
 SCORE_LABELS = {
@@ -35,34 +39,27 @@ def table(rows: Iterable[Mapping[str, object]], index: str | list[str]) -> pd.Da
 
 
 def comparison(
-    results: Iterable[Result], published: Mapping[str, Mapping[str, float]], scores: Sequence[str]
+    ours: pd.DataFrame, theirs: Mapping[str, Mapping[str, float]], scores: Sequence[str]
 ) -> pd.DataFrame:
-    """Our scores with their 95% intervals and their method, and then the published ones."""
-    ours = [
-        {
-            "source": "ours",
-            "system": result.system,
-            **{
-                score_label(n): format(result.scores[n], score_format(n))
-                for n in scores
-                if n in result.scores
-            },
-            "data": f"{result.data}, {result.split}",
-            "encoder": result.encoder,
-            "seeds": len(result.seeds),
-            "budget": result.budget,
+    """The rows that `evaluate` gave, with their 95% intervals and their method, and then published scores."""
+    rows = []
+    for (system, data, split), own in ours.groupby(["system", "data", "split"], sort=False):
+        found = {row.score: Estimate(row.value, row.low, row.high) for row in own.itertuples()}
+        cells = {
+            score_label(name): format(found[name], score_format(name)) for name in scores if name in found
         }
-        for result in results
-    ]
-    theirs = [
-        {
-            "source": "published",
-            "system": system,
-            **{score_label(n): f"{row[n]:g}" for n in scores if n in row},
-        }
-        for system, row in published.items()
-    ]
-    return table([*ours, *theirs], ["source", "system"])
+        method = own.iloc[0][["encoder", "seeds", "budget"]]
+        rows.append({"source": "ours", "system": system, **cells, "data": f"{data}, {split}", **method})
+    for system, row in theirs.items():
+        cells = {score_label(name): f"{row[name]:g}" for name in scores if name in row}
+        rows.append({"source": "published", "system": system, **cells})
+    return table(rows, ["source", "system"])
+
+
+@cache
+def published(name: str) -> dict[str, Any]:
+    """One part of `published.toml`, such as "propara"."""
+    return tomllib.loads(Path(__file__).with_name("published.toml").read_text(encoding="utf-8"))[name]
 
 
 # The tables in the README and the docs, generated from `results.json`.
@@ -130,16 +127,17 @@ def _ablations(results: Sequence[Result]) -> str:
 
 def _headline(results: Sequence[Result]) -> str:
     ours = {(each.task, each.system): each for each in results if each.split != "dev"}
-    paper, aqa = records.PROPARA["CLMSM, RoBERTa-large"], records.PROPARA["AQA"]
+    paper, records = published("propara")["paper"]["CLMSM, RoBERTa-large"], published("propara")["records"]
+    aqa, ara = published("aqa")["table_1"]["AQA"], published("ara")
     lines: tuple[tuple[str, str, str, str, dict[str, float], dict[str, dict[str, float]]], ...] = (
-        ("ProPara document F1, best on dev", "propara", "best", "f1", {}, records.PROPARA),
-        ("ProPara sentence mean, best on dev", "propara", "best", "macro", paper, records.PROPARA),
-        ("ProPara document F1, `clmsm track`", "propara", "default", "f1", {}, records.PROPARA),
-        ("ProPara sentence mean, `clmsm track`", "propara", "default", "macro", paper, records.PROPARA),
-        ("ProPara sentence mean, from CLMSM", "propara", "one-pass", "macro", paper, records.PROPARA),
+        ("ProPara document F1, best on dev", "propara", "best", "f1", {}, records),
+        ("ProPara sentence mean, best on dev", "propara", "best", "macro", paper, records),
+        ("ProPara document F1, `clmsm track`", "propara", "default", "f1", {}, records),
+        ("ProPara sentence mean, `clmsm track`", "propara", "default", "macro", paper, records),
+        ("ProPara sentence mean, from CLMSM", "propara", "one-pass", "macro", paper, records),
         ("ProPara document F1, by analogy", "propara", "aqa", "f1", aqa, {}),
         ("ProPara sentence mean, by analogy", "propara", "aqa", "macro", aqa, {}),
-        ("ARA accuracy", "ara", "best", "accuracy", records.ARA["CLMSM, BERT-base"], records.ARA),
+        ("ARA accuracy", "ara", "best", "accuracy", ara["variants"]["clmsm"], ara["records"]),
     )
     return markdown(
         {

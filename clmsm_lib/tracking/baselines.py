@@ -1,4 +1,4 @@
-"""Two trackers that understand nothing, to show what a score on sparse location labels is worth."""
+"""Trackers that understand nothing, to show what a score is worth. Each is fitted to training grids."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,6 +14,13 @@ def _places(grids: Iterable[Grid]) -> list[str]:
         state.split()[-1] for state in states if state.strip() not in (ABSENT, UNKNOWN, UNLABELLED)
     )
     return [place for place, _ in heads.most_common()] or [UNKNOWN]
+
+
+def no_change(train: Iterable[Grid]) -> Tracker:
+    """No prediction, as the scorers need it written: an unknown place throughout, and so no event."""
+    return lambda procedure, entities: _everything_in(
+        procedure, entities, [UNKNOWN] * (len(procedure.steps) + 1)
+    )
 
 
 def most_common_location(train: Iterable[Grid]) -> Tracker:

@@ -124,13 +124,13 @@ def places_of(stays: Sequence[Stay], scores: np.ndarray) -> list[int]:
     return likely[viterbi(scores[:, likely], np.reshape(rules, (-1, *differ.shape)))].tolist()
 
 
-# What a model makes of a procedure, and the one decoder that turns opinions into a consistent grid.
+# What a model makes of a procedure, and the one decoder that turns scores into a consistent grid.
 
 _CERTAIN = 1 - 1e-6
 
 
 @dataclass(frozen=True)
-class Opinion:
+class GridScores:
     """Log-scores for E entities in N steps. `where` turns a `stay_table` into log-probabilities [Q, P]."""
 
     tags: np.ndarray  # [E, N, 6]
@@ -145,17 +145,17 @@ class Opinion:
         return list(zip(stays, scores, strict=True))
 
 
-def decode(opinion: Opinion, procedure: Procedure, entities: Sequence[str], settings: Decoding) -> Grid:
+def decode(scored: GridScores, procedure: Procedure, entities: Sequence[str], settings: Decoding) -> Grid:
     """The best legal tags, and then the best places for the stays between them."""
     bonus = settings.move_bonus * np.eye(len(TAGS))[MOVES]
-    tags = [viterbi(own + bonus, opinion.transitions) for own in opinion.tags]
+    tags = [viterbi(own + bonus, scored.transitions) for own in scored.tags]
     tracks = []
     for name, scores, path, (own, rows) in zip(
-        entities, opinion.tags, tags, opinion.located(tags), strict=True
+        entities, scored.tags, tags, scored.located(tags), strict=True
     ):
-        places = places_of(own, rows - settings.unknown_penalty * (np.arange(len(opinion.places)) == 0))
-        states = states_in(own, [opinion.places[place] for place in places], len(path))
-        chances = np.append(1, marginals(scores, opinion.transitions)[range(len(path)), path])
+        places = places_of(own, rows - settings.unknown_penalty * (np.arange(len(scored.places)) == 0))
+        states = states_in(own, [scored.places[place] for place in places], len(path))
+        chances = np.append(1, marginals(scores, scored.transitions)[range(len(path)), path])
         chances[[stay.first for stay in own]] *= np.exp(rows[range(len(own)), places])
         calibrated = _calibrated(chances[1:].clip(1 - _CERTAIN, _CERTAIN), settings)
         tracks.append(Track(name, states, tuple(calibrated.tolist())))
@@ -177,10 +177,12 @@ _CANDIDATES = 10  # for each entity: its commonest drawn tracks, and as many wit
 Tracks = tuple[Track, ...]
 
 
-def consensus(opinions: Sequence[Opinion], procedure: Procedure, entities: Sequence[str], draws: int) -> Grid:
-    """`draws` grids from each opinion. One entity's track is changed at a time, while that gains."""
+def consensus(
+    members: Sequence[GridScores], procedure: Procedure, entities: Sequence[str], draws: int
+) -> Grid:
+    """`draws` grids from each member. One entity's track is changed at a time, while that gains."""
     rng = np.random.default_rng(0)
-    pairs = [pair for opinion in opinions for pair in _draw(opinion, entities, draws, rng)]
+    pairs = [pair for scored in members for pair in _draw(scored, entities, draws, rng)]
     drawn, likeliest = zip(*pairs, strict=True)
     candidates = [_commonest(likeliest, who) + _commonest(drawn, who) for who in range(len(entities))]
 
@@ -212,17 +214,17 @@ def _commonest(grids: Sequence[Tracks], who: int) -> list[Track]:
 
 
 def _draw(
-    opinion: Opinion, entities: Sequence[str], draws: int, rng: np.random.Generator
+    scored: GridScores, entities: Sequence[str], draws: int, rng: np.random.Generator
 ) -> Iterator[tuple[Tracks, Tracks]]:
     """Each drawn grid, and the same events with their likeliest places."""
 
     def track(name: str, stays: list[Stay], scores: np.ndarray) -> Track:
-        places = [opinion.places[place] for place in places_of(stays, scores)]
-        return Track(name, states_in(stays, places, opinion.tags.shape[1]))
+        places = [scored.places[place] for place in places_of(stays, scores)]
+        return Track(name, states_in(stays, places, scored.tags.shape[1]))
 
-    paths = np.stack([drawn_paths(own, opinion.transitions, draws, rng) for own in opinion.tags], axis=1)
+    paths = np.stack([drawn_paths(own, scored.transitions, draws, rng) for own in scored.tags], axis=1)
     for tags, count in zip(*np.unique(paths, axis=0, return_counts=True), strict=True):
-        located = list(zip(entities, opinion.located(tags.tolist()), strict=True))
+        located = list(zip(entities, scored.located(tags.tolist()), strict=True))
         likeliest = tuple(track(name, stays, scores) for name, (stays, scores) in located)
         for _ in range(count):
             noisy = (

@@ -23,17 +23,17 @@ from clmsm_lib.training.schedule import examples_of, of_like_length
 
 
 def new_tracker(kind: TrackerKind, encoder: Path, sparse: bool, seed: int = 0) -> NeuralTracker:
-    """TSLM takes over the encoder's question-answering head, if it has one."""
+    """TSLM takes over the encoder's question-answering head, if that is one linear layer."""
     torch.manual_seed(seed)
     if kind == "one-pass":
         return OnePass(load_model(encoder), load_tokenizer(encoder), sparse)
     answering = load_model(encoder, AutoModelForQuestionAnswering)
     model = Tslm(answering.base_model, load_tokenizer(encoder), sparse)
-    model.span = answering.qa_outputs
+    model.span = getattr(answering, "qa_outputs", model.span)
     return model
 
 
-def finetune(
+def train_tracker(
     model: NeuralTracker,
     grids: Sequence[Grid],
     settings: TrackerSettings,
@@ -95,16 +95,16 @@ _THINNED, _MERGED = 0.12, 0.25  # shares of the updates
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Answers:
     """A gold grid, with other people's answers if there are any."""
 
     gold: Grid
     others: Sequence[Grid] = ()
 
 
-def teach(
+def train_on_answers(
     model: OnePass,
-    lessons: Sequence[Lesson],
+    answered: Sequence[Answers],
     course: Course,
     speed: Speed,
     seed: int,
@@ -115,18 +115,18 @@ def teach(
     set_dropout(model, in_attention=False)
 
     def update(number: int, *_: int) -> Update:
-        lesson, rng = (
-            lessons[examples_of(number, len(lessons), 1, seed)[0]],
+        own, rng = (
+            answered[examples_of(number, len(answered), 1, seed)[0]],
             np.random.default_rng([seed, number, 1]),
         )
-        grid = thinned(lesson.gold, rng) if rng.random() < _THINNED else lesson.gold
-        if not lesson.others and rng.random() < _MERGED:
+        grid = thinned(own.gold, rng) if rng.random() < _THINNED else own.gold
+        if not own.others and rng.random() < _MERGED:
             grid = merged(grid, rng)
-        examples = model.examples(grid, lesson.others)
+        examples = model.examples(grid, own.others)
         return Update([examples], examples[0].tokens)
 
-    updates = course.epochs * len(lessons)
-    task = Task("tracker", model, update, updates, len(lessons), seed, lambda: validate(model.track_all))
+    updates = course.epochs * len(answered)
+    task = Task("tracker", model, update, updates, len(answered), seed, lambda: validate(model.track_all))
     history = train(task, course.optimiser, speed, folder)
     return [row["validation"] for row in history if "validation" in row]
 

@@ -17,6 +17,7 @@ from clmsm_lib.config import KEY_VARIABLE, LlmSettings
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import ABSENT, UNKNOWN, Grid, Procedure, Track, aliases
 from clmsm_lib.storage import digest_of, read_versioned, write_versioned
+from clmsm_lib.tracking.baselines import no_change
 from clmsm_lib.training.encoders import best_device, load_model, load_tokenizer
 
 Messages = list[dict[str, str]]
@@ -72,11 +73,6 @@ def parse_reply(reply: str, entities: Sequence[str], steps: int) -> dict[str, Tr
         if names:
             tracks[entity] = Track(entity, lines[names[0]])
     return tracks
-
-
-def unanswered(entity: str, procedure: Procedure) -> Track:
-    """No prediction, as the scorers need it written: an unknown place throughout, and so no event."""
-    return Track(entity, (UNKNOWN,) * (len(procedure.steps) + 1))
 
 
 def _parse_states(text: str, steps: int) -> tuple[str, ...] | None:
@@ -135,7 +131,8 @@ class LlmTracker:
         reply = self.chat(messages, self.tokens_per_entity * len(entities))
         tracks = parse_reply(reply, entities, len(procedure.steps))
         self.exchanges.append(Exchange(procedure.id, reply, len(entities), len(tracks)))
-        return Grid(procedure, tuple(tracks.get(name, unanswered(name, procedure)) for name in entities))
+        unanswered = no_change([])(procedure, entities).tracks
+        return Grid(procedure, tuple(tracks.get(each.name, each) for each in unanswered))
 
 
 def cached(chat: Chat, folder: Path, model: str) -> Chat:
@@ -159,7 +156,10 @@ class LocalChat:
     def __init__(self, folder: Path) -> None:
         self._tokenizer = load_tokenizer(folder)
         try:
-            self._model = load_model(folder, AutoModelForCausalLM).to(best_device()).eval()
+            dtype = (
+                "auto" if best_device().type == "cuda" else torch.float32
+            )  # a CPU is slow at half precision
+            self._model = load_model(folder, AutoModelForCausalLM, dtype=dtype).to(best_device()).eval()
         except ValueError:
             raise InputError(f"{folder} is not a causal language model. Name one in llm.model.") from None
 

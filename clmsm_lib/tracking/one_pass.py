@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from clmsm_lib.config import Adapters, Decoding
 from clmsm_lib.procedure import Grid, Procedure, Query, Track
-from clmsm_lib.tracking.decoding import Opinion, decode
+from clmsm_lib.tracking.decoding import GridScores, decode
 from clmsm_lib.tracking.heads import Crf, Encoded, EventHead, PlaceHead
 from clmsm_lib.tracking.reading import Example, Reading, every_state, full_example, sparse_example
 from clmsm_lib.training.encoders import last_hidden, window
@@ -99,7 +99,7 @@ class OnePass(nn.Module):
 
     def forward(self, examples: Sequence[Example]) -> dict[str, Tensor]:
         """The mean losses of some procedures."""
-        encoded = self._encode([example.reading for example in examples])
+        encoded = self.encode([example.reading for example in examples])
         what, where = torch.stack(list(map(self._losses, examples, encoded))).mean(0)
         return {"loss": what + where, "events": what, "places": where}
 
@@ -124,29 +124,29 @@ class OnePass(nn.Module):
 
     def track_all(self, queries: Sequence[Query]) -> list[Grid]:
         """As `track` for each, but faster, since short procedures share the encoder's passes."""
-        opinions = self.opinions([query for query in queries if query[1]])
+        scored = self.scores([query for query in queries if query[1]])
         return [
-            self._grid(next(opinions), procedure, entities) if entities else Grid(procedure, ())
+            self._grid(next(scored), procedure, entities) if entities else Grid(procedure, ())
             for procedure, entities in queries
         ]
 
-    def _grid(self, opinion: Opinion, procedure: Procedure, entities: Sequence[str]) -> Grid:
+    def _grid(self, scored: GridScores, procedure: Procedure, entities: Sequence[str]) -> Grid:
         if not self.sparse:
-            return decode(opinion, procedure, entities, self.decoding)
-        scores = opinion.where(every_state(len(entities), len(procedure.steps)))
+            return decode(scored, procedure, entities, self.decoding)
+        scores = scored.where(every_state(len(entities), len(procedure.steps)))
         scores[:, 0] = -np.inf  # such labels never say "unknown"
-        states = np.take(opinion.places, scores.argmax(1)).reshape(len(entities), -1).tolist()
+        states = np.take(scored.places, scores.argmax(1)).reshape(len(entities), -1).tolist()
         return Grid(procedure, tuple(map(Track, entities, map(tuple, states))))
 
     @torch.no_grad()
-    def opinions(self, queries: Sequence[Query]) -> Iterator[Opinion]:
+    def scores(self, queries: Sequence[Query]) -> Iterator[GridScores]:
         for start in range(0, len(queries), _PROCEDURES_AT_ONCE):
             part = queries[start : start + _PROCEDURES_AT_ONCE]
             readings = [Reading.of(procedure.steps, entities, self.tokenizer) for procedure, entities in part]
-            yield from map(self._opinion, readings, self._encode(readings))
+            yield from map(self._scores, readings, self.encode(readings))
 
     @torch.inference_mode()
-    def _opinion(self, reading: Reading, encoded: Encoded) -> Opinion:
+    def _scores(self, reading: Reading, encoded: Encoded) -> GridScores:
         vectors, scores = self.events(encoded, reading)
 
         @torch.inference_mode()
@@ -154,10 +154,10 @@ class OnePass(nn.Module):
             alone, among_others = self.places(encoded, reading, vectors, torch.from_numpy(stays))
             return (alone if self.sparse else among_others).cpu().numpy()
 
-        return Opinion(*self.crf.tables(scores), reading.places, where)
+        return GridScores(*self.crf.tables(scores), reading.places, where)
 
-    def _encode(self, readings: Sequence[Reading]) -> list[Encoded]:
-        size, shuffled = window(self.encoder.config), self.training and self.memory is None
+    def encode(self, readings: Sequence[Reading]) -> list[Encoded]:
+        size, shuffled = window(self.encoder), self.training and self.memory is None
         passes = [list(passes_of(reading, self.tokenizer, size, shuffled)) for reading in readings]
         known = {} if self.memory is None else self.memory
         if self.memory is not None:

@@ -1,6 +1,6 @@
 """Proposing the entities of a procedure: the phrases that name something which moves, appears or ends."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -89,7 +89,7 @@ class Proposer:
     @torch.no_grad()
     def read(self, procedure: Procedure) -> tuple[Layout, Tensor]:
         layout, start = Layout.of(procedure.steps, self._tokenizer), self._tokenizer.cls_token_id
-        pieces = (torch.tensor([[start, *piece]]) for piece in layout.pieces(window(self._encoder.config)))
+        pieces = (torch.tensor([[start, *piece]]) for piece in layout.pieces(window(self._encoder)))
         vectors = [self._encoder(ids.to(self._encoder.device)).last_hidden_state[0, 1:] for ids in pieces]
         return layout, torch.cat(vectors)
 
@@ -100,7 +100,7 @@ def _distinct(layout: Layout, ranked: Sequence[Keys]) -> list[Keys]:
     covered: set[int] = set()
     for keys in ranked:
         places = [range(first, last + 1) for first, last in layout.text.occurrences(keys)]
-        is_variant = any(keys[-len(other) :] == other[-len(keys) :] for other in kept)
+        is_variant = any(_end_alike(keys, other) for other in kept)
         if not is_variant and any(covered.isdisjoint(words) for words in places):
             kept.append(keys)
             covered.update(*places)
@@ -148,3 +148,24 @@ def load_proposer(folder: Path) -> Proposer:
 
 def propose_entities(procedure: Procedure) -> tuple[str, ...]:
     return load_proposer(shipped.folder("entities"))(procedure)
+
+
+def proposal_scores(propose: Callable[[Procedure], Sequence[str]], grids: Sequence[Grid]) -> dict[str, float]:
+    """Precision and recall in percent, against the entities that have an event."""
+
+    def names(phrase: str, entity: str) -> bool:
+        return any(_end_alike(keys_of(phrase), keys_of(alias)) for alias in aliases(entity))
+
+    right, recalled = [], []
+    for grid in grids:
+        wanted, proposed = [track.name for track in grid.tracks if track.events], propose(grid.procedure)
+        right += [any(names(name, entity) for entity in wanted) for name in proposed]
+        recalled += [any(names(name, entity) for name in proposed) for entity in wanted]
+    return {
+        name: round(100 * sum(own) / len(own), 1)
+        for name, own in (("precision", right), ("recall", recalled))
+    }
+
+
+def _end_alike(one: Keys, other: Keys) -> bool:
+    return one[-len(other) :] == other[-len(one) :]

@@ -73,7 +73,9 @@ class Answerer(nn.Module):
         super().__init__()
         torch.manual_seed(seed)
         whole = load_model(folder, AutoModelForQuestionAnswering)
-        self.encoder, self.span, self._whole = whole.base_model, whole.qa_outputs, (whole,)
+        self.encoder, self._whole = whole.base_model, (whole,)
+        head = (part for part in whole.children() if part is not self.encoder)  # ModernBERT's has two layers
+        self.span = getattr(whole, "qa_outputs", None) or nn.Sequential(*head)
         self.tokenizer, self.settings, self.seed = load_tokenizer(folder), settings, seed
 
     def save(self, folder: Path) -> None:
@@ -121,7 +123,7 @@ class Answerer(nn.Module):
         return text if score > logits[:, 0].sum(axis=1).min() else ""
 
     def _windows(self, question: Question) -> list[Window]:
-        size = min(self.settings.max_tokens, window(self.encoder.config))
+        size = min(self.settings.max_tokens, window(self.encoder))
         return windows_of(question, self.tokenizer, size, self.settings.overlap)
 
     def _logits(self, windows: Sequence[Window]) -> Tensor:

@@ -59,7 +59,7 @@ class Tslm(nn.Module):
 
     def ask(self, text: Text, entity: str, state: int) -> Question:
         """When the steps do not all fit, those furthest from the state's own are left out."""
-        tokenizer, size = self.tokenizer, window(self.encoder.config)
+        tokenizer, size = self.tokenizer, window(self.encoder)
         asked = tokenizer(f"Where is {aliases(entity)[0]}?", split_special_tokens=True)["input_ids"]
         ids, times, room = list(asked), [QUESTION] * len(asked), size - len(asked)
         nearest = sorted(range(len(text.tokens)), key=lambda step: (abs(step + 1 - state), step))
@@ -105,7 +105,7 @@ class Tslm(nn.Module):
             for rows in zip(*((q.ids, q.times, [True] * len(q.ids)) for q in questions), strict=True)
         )
         embedded = self.encoder.get_input_embeddings()(ids) + self.time(times)
-        return self.encoder(inputs_embeds=embedded, attention_mask=real, **options), real
+        return self.encoder(inputs_embeds=embedded, attention_mask=real.long(), **options), real
 
     def _logits(self, questions: Sequence[Question]) -> tuple[Tensor, Tensor, Tensor]:
         """Of the status [Q, 3], the start [Q, T] and the end [Q, T]."""
@@ -116,8 +116,8 @@ class Tslm(nn.Module):
 
     def forward(self, example: Example) -> dict[str, Tensor]:
         answers = example.answers.to(self.encoder.device).unbind(1)
-        status, start, end = (
-            nn.functional.cross_entropy(logits, gold, reduction="sum") / len(example.questions)
+        status, start, end = (  # each is a mean over the questions that have such a label, if any has
+            nn.functional.cross_entropy(logits, gold, reduction="sum") / (gold != _IGNORED).sum().clamp(min=1)
             for logits, gold in zip(self._logits(example.questions), answers, strict=True)
         )
         return {"loss": status + (start + end) / 2, "events": status, "places": (start + end) / 2}

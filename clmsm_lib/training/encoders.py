@@ -1,6 +1,7 @@
 """Finding and loading encoders. Only safetensors weights are read, and no remote code is run."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,9 @@ from clmsm_lib.progress import note
 from clmsm_lib.storage import write_json
 
 _MODEL_FILES = ["*.json", "*.txt", "*.jinja", "model*.safetensors"]
+_LAYER = re.compile(r"\blayers?\.(\d+)\.")
+WEIGHTS_ALONE = {"use_safetensors": True, "trust_remote_code": False, "use_kernels": False}
+"""For `from_pretrained`, which on a GPU would otherwise download kernels from the Hub and run them."""
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "runs/*"]
 
 # Loading a model with a new head is routine here, and transformers reports each time.
@@ -65,24 +69,24 @@ def load_tokenizer(folder: Path) -> Any:
 
 
 def load_model(folder: Path, kind: Any = AutoModel, **options: Any) -> Any:
-    """Load in fp32, as `kind` (one of transformers' `Auto` classes)."""
+    """Load as `kind` (one of transformers' `Auto` classes), in fp32 unless `options` name a `dtype`."""
     try:
-        return kind.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, **options
-        )
+        return kind.from_pretrained(folder, **{"dtype": torch.float32, **options}, **WEIGHTS_ALONE)
     except (SafetensorError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"Cannot load {folder}: {cause} Download it again, or name another model.") from None
 
 
-def first_position(config: Any) -> int:
-    """RoBERTa numbers positions from after its padding index; the others from 0."""
-    return config.pad_token_id + 1 if "roberta" in config.model_type else 0
+def first_position(encoder: Any) -> int:
+    """RoBERTa, MPNet and their kin number positions from after their padding index; the others from 0."""
+    table = getattr(getattr(encoder, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    return 0 if padding is None else padding + 1
 
 
-def window(config: Any) -> int:
+def window(encoder: Any) -> int:
     """The most tokens that the encoder reads at once."""
-    return config.max_position_embeddings - first_position(config)
+    return encoder.config.max_position_embeddings - first_position(encoder)
 
 
 def last_hidden(encoder: Any, sequences: Sequence[Sequence[int] | np.ndarray]) -> tuple[Tensor, Tensor]:
@@ -90,7 +94,7 @@ def last_hidden(encoder: Any, sequences: Sequence[Sequence[int] | np.ndarray]) -
     rows = [torch.tensor(each, dtype=torch.long) for each in sequences]
     ids = pad_sequence(rows, batch_first=True, padding_value=-1).to(encoder.device)
     real = ids >= 0
-    output = encoder(input_ids=ids.where(real, encoder.config.pad_token_id or 0), attention_mask=real)
+    output = encoder(input_ids=ids.where(real, encoder.config.pad_token_id or 0), attention_mask=real.long())
     return output.last_hidden_state, real
 
 
@@ -133,7 +137,7 @@ def save_encoder(model: Any, tokenizer: Any, folder: Path) -> None:
     write_json(
         folder / "1_Pooling/config.json", {"word_embedding_dimension": model.config.hidden_size, **pooling}
     )
-    write_json(folder / "sentence_bert_config.json", {"max_seq_length": window(model.config)})
+    write_json(folder / "sentence_bert_config.json", {"max_seq_length": window(model.base_model)})
 
 
 # Low-rank adapters (LoRA): a few trained weights over a frozen public encoder.
@@ -143,8 +147,13 @@ def add_adapters(encoder: Any, rank: int, frozen_layers: int) -> None:
     """To each linear map above the lowest `frozen_layers`. Only the adapters are then trained."""
     from peft import LoraConfig, inject_adapter_in_model
 
-    layers = "|".join(map(str, range(frozen_layers, encoder.config.num_hidden_layers)))
-    targets = rf"encoder\.layer\.({layers})\..*\.(query|key|value|dense)"
+    targets = [
+        name
+        for name, module in encoder.named_modules()
+        if isinstance(module, nn.Linear) and (layer := _LAYER.search(name)) and int(layer[1]) >= frozen_layers
+    ]
+    if not targets:
+        raise InputError(f"The encoder has no layer above its lowest {frozen_layers}. Lower frozen_layers.")
     inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets), encoder)
 
 

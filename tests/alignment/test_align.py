@@ -9,7 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clmsm_lib import shipped
+from clmsm_lib import finetune, shipped
 from clmsm_lib.alignment import matching as validation
 from clmsm_lib.alignment.features import FrozenEncoder
 from clmsm_lib.alignment.finder import actions_of, without_adjectives
@@ -20,8 +20,7 @@ from clmsm_lib.data.ara import RecipePair
 from clmsm_lib.data.sample import sample_pairs
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.accuracy import row_kinds
-from clmsm_lib.pipeline.stages import alignment
-from clmsm_lib.pipeline.stages.encoders import named_encoder
+from clmsm_lib.pipeline.retraining import retrain
 from clmsm_lib.procedure import Procedure
 from clmsm_lib.training.encoders import locate_model
 
@@ -31,7 +30,7 @@ STEPS = [RECIPE.text(*span) for span in RECIPE.sentences]
 
 @pytest.fixture(scope="module")
 def model(smoke):
-    return alignment.trained_aligner(smoke, named_encoder("tiny")).path
+    return finetune("ara", run=smoke).path
 
 
 def phrases(graph):
@@ -164,7 +163,7 @@ def test_the_first_format_of_an_aligner_still_opens(tiny_encoder, tmp_path):
 
 def test_retraining_writes_both_models_with_their_scores(smoke, tmp_path, monkeypatch):
     monkeypatch.setattr(validation, "dishes_of", lambda pairs: [pairs[0].dish, pairs[-1].dish])
-    scores = alignment.write_shipped(smoke, tmp_path)
+    scores = retrain(smoke, "aligner", tmp_path, publishing=False)
     assert f"| {scores['accuracy_with_found_actions']:.1f} [" in (tmp_path / "MODEL_CARD.md").read_text()
     assert "built-in sample" in (tmp_path / "actions" / "MODEL_CARD.md").read_text()
     assert len(align(STEPS, STEPS, tmp_path).matches) >= len(RECIPE.actions)

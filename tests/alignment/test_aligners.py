@@ -1,9 +1,11 @@
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 
+from clmsm_lib import finetune
 from clmsm_lib.alignment import baselines, pairwise, paper
 from clmsm_lib.alignment.features import FrozenEncoder
 from clmsm_lib.alignment.pairwise import FEATURES, compare
@@ -13,6 +15,7 @@ from clmsm_lib.data.sample import sample_pairs
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.accuracy import alignment_tally
 from clmsm_lib.metrics.intervals import percentage
+from clmsm_lib.pipeline import runner
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import alignment
 from clmsm_lib.storage import read_versioned
@@ -37,8 +40,8 @@ def encoder(tiny_encoder):
 
 def test_baselines_worked_by_hand(encoder):
     source, target = verbs("chop fry serve"), verbs("fry chop")
-    assert baselines.always_none(source, target) == {1: 0, 2: 0, 3: 0}
-    assert baselines.in_order(source, target) == {1: 1, 2: 2, 3: 0}
+    assert baselines.always_none([])(source, target) == {1: 0, 2: 0, 3: 0}
+    assert baselines.in_order([])(source, target) == {1: 1, 2: 2, 3: 0}
     assert baselines.cosine(encoder, source, source) == {1: 1, 2: 2, 3: 3}
     seen = RecipePair("", verbs("Chop chop chop fry"), verbs("dice boil"), {1: 1, 2: 1, 3: 0, 4: 0})
     assert baselines.most_common_pair([seen])(source, verbs("boil dice")) == {1: 2, 2: 0, 3: 0}
@@ -49,7 +52,7 @@ def test_a_fold_never_trains_on_its_dish():
 
     def trainer(training):
         seen.extend(training)
-        return baselines.always_none
+        return baselines.always_none(training)
 
     predicted = predict_fold(trainer, PAIRS, PAIRS[0].dish)
     assert [pair.source for pair in predicted] == [pair.source for pair in PAIRS[:3]]
@@ -132,23 +135,22 @@ def test_padding_does_not_change_the_pairwise_scores(encoder):
 def test_the_pairwise_aligner_learns_what_carries_to_new_dishes_and_repeats_itself(encoder):
     train = partial(pairwise.train_pairwise, encoder, PAIRS[:21], epochs=10, seed=0)
     first, second, test = train(), train(), PAIRS[21:]
-    assert accuracy(first, test) > max(75, accuracy(baselines.in_order, test) + 15)
+    assert accuracy(first, test) > max(75, accuracy(baselines.in_order([]), test) + 15)
     assert all(first(pair.source, pair.target) == second(pair.source, pair.target) for pair in test)
 
 
 def test_a_system_is_scored_and_recorded_with_its_predictions(smoke):
-    system = alignment.aligner(smoke, "untouched")
-    result = system.result(smoke)
+    system = finetune("ara", run=smoke)
+    result = system.result("test")
     assert (result.system, result.data) == ("pairwise-untouched", "built-in sample")
     assert (smoke.outputs / result.predictions[0]).read_text().startswith("file1\ttoken1")
-    assert system.measure().tables[0][:, 1].tolist() == [len(pair.links) for pair in PAIRS]
+    assert system.measure()["accuracy"].tables[0][:, 1].tolist() == [len(pair.links) for pair in PAIRS]
 
 
 def test_the_settings_choose_the_systems():
     run = Run.open("smoke", ["alignment.paper_variants=['clmsm']", "alignment.best_encoder=tiny"])
-    *others, best = alignment.systems(run)
+    *others, best = runner.run_experiment(runner.select("7")[0], replace(run, plan=[]))["trained"].values()
     assert [system.name for system in others[-3:]] == ["pairwise-clmsm", "base-clmsm", "extended-clmsm"]
-    assert list(alignment.compared(run)) == ["pairwise"]
     assert (best.name, list(best.stages)) == ("best", [0, 1, 2])
 
 
@@ -162,10 +164,10 @@ def test_an_interrupted_stage_keeps_its_finished_folds(monkeypatch):
         return predict_fold(trainer, pairs, dish)
 
     monkeypatch.setattr(alignment, "predict_fold", fold)
-    system = alignment.aligner(Run.open("smoke", ["seeds=[41]"]), "untouched", "base")
+    train = partial(finetune, "ara", method="base", seeds=[41], run=Run.open("smoke"))
     with pytest.raises(KeyboardInterrupt):
-        system.measure()
-    assert [len(curve) for curve in system.curves()] == [1] * 10
+        train()
+    assert [len(curve) for curve in train().first.read(alignment.CURVES)["dishes"].values()] == [1] * 10
     assert len(tested) == 11
 
 

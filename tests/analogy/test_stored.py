@@ -8,7 +8,7 @@ from clmsm_lib.analogy.tracker import fit_weights, load_case_base, with_confiden
 from clmsm_lib.data.propara import read_split, rows_of
 from clmsm_lib.metrics.calibration import calibration
 from clmsm_lib.metrics.propara import measure
-from clmsm_lib.pipeline.stages.analogy import write_shipped
+from clmsm_lib.pipeline.retraining import retrain
 from clmsm_lib.storage import MANIFEST, read_versioned
 
 SEEPING = ["The oil seeps from the tank to the ditch."], ["oil"]
@@ -40,7 +40,7 @@ def test_another_trackers_event_gets_a_case_only_if_one_agrees(decide):
 
 
 def test_cases_are_rebuilt_with_a_card_that_names_their_data(smoke, tmp_path):
-    summary = write_shipped(smoke, tmp_path)
+    summary = retrain(smoke, "aqa", tmp_path, publishing=False)
     assert f"{summary['cases']} query cases" in (card := (tmp_path / "MODEL_CARD.md").read_text())
     assert "built-in sample" in card
     (water,) = load_case_base(tmp_path).track(Procedure(("The water flows to the sea.",)), ["water"]).tracks

@@ -49,7 +49,7 @@ def test_the_stages_learn_from_the_sample_and_say_what_they_used(smoke):
     ablations = stages.validation(smoke).read(stages.SCORES)["ablations"]
     assert {f"without {name}" for name in LIFTED} < set(ablations)
     assert ablations[stages.WHOLE]["f1"] > ablations[stages.NO_CHANGE]["f1"] + 10
-    result = stages.aqa(smoke).result(smoke, "dev")
+    result = stages.aqa(smoke).result("dev")
     assert result.scores["f1"].value == ablations[stages.WHOLE]["dev_f1"]
     assert (result.data, result.predictions) == (
         "built-in sample",

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clmsm_lib import build_corpus
 from clmsm_lib.config import CorpusSettings
 from clmsm_lib.corpus import build
-from clmsm_lib.corpus.build import build_corpus
+from clmsm_lib.corpus.build import write_corpus
 from clmsm_lib.corpus.cleaning import TEMPLATES, clean, clean_text, dish_name
 from clmsm_lib.corpus.store import TABLE, Corpus, Tokens, write_tokens
 from clmsm_lib.corpus.triplets import read_triplets
-from clmsm_lib.data.procedures import entry_of
 from clmsm_lib.data.records import Skipped
 from clmsm_lib.data.sample import sample_recipes
 from clmsm_lib.errors import InputError
@@ -32,7 +32,7 @@ def recipe(title, word, steps=4, ingredients=("salt", "{oil}")):
 
 def built(folder, records, settings=EVERYTHING, benchmarks=None):
     folder.mkdir(exist_ok=True)
-    build_corpus([("mine", records)], folder, settings, benchmarks)
+    write_corpus([("mine", records)], folder, settings, benchmarks)
     return Corpus(folder)
 
 
@@ -90,16 +90,13 @@ def test_a_group_stands_in_for_the_title(tmp_path):
 
 
 def test_cleaning_removes_markup_but_not_comparisons():
-    steps = [
-        '1. <a href="x">Salt</a>&nbsp;&amp;\u200b <q>“oil”</q><br/>',
-        "Keep x<y and pH>7, salt&pepper&notes",
-    ]
-    assert clean(entry_of({"steps": steps}).procedure).steps == ('Salt & "oil"', steps[1])
+    assert clean_text('<a href="x">Salt</a>&nbsp;&amp;\u200b “oil”<br/>') == 'Salt & "oil"'
+    assert clean_text("Keep x<y and pH>7, salt&pepper&notes") == "Keep x<y and pH>7, salt&pepper&notes"
 
 
 def test_only_a_single_block_is_split_unless_asked():
     assert clean(Procedure(("Mix. Bake.", "---"))).steps == ("Mix.", "Bake.")
-    two = Procedure(("Mix. Bake.", "Eat."))
+    two = Procedure(("1. Mix. Bake.", "2. Eat."))
     assert clean(two).steps == ("Mix. Bake.", "Eat.")
     assert clean(two, split_every_step=True).steps == ("Mix.", "Bake.", "Eat.")
 
@@ -112,7 +109,7 @@ def test_every_record_is_kept_or_counted(tmp_path):
         copy,
         recipe("Short", "egg", steps=3),
         recipe("Endless", "rice", steps=1001),
-        Procedure(("---",)),
+        Procedure(("<br>",)),
         Skipped("unreadable", "line 9"),
         recipe("Manual", "screw", ingredients=()),
     ]
@@ -254,7 +251,9 @@ def test_a_users_file_is_a_source_and_its_content_is_the_key(tmp_path):
     path = tmp_path / "my recipes.jsonl"
 
     def stage(*overrides):
-        return stages.corpus(Run.open("smoke", [f"corpus.sources={json.dumps([str(path)])}", *overrides]))
+        return stages.profile_corpus(
+            Run.open("smoke", [f"corpus.sources={json.dumps([str(path)])}", *overrides])
+        )
 
     with pytest.raises(InputError, match="does not exist"):
         stage()
@@ -262,6 +261,6 @@ def test_a_users_file_is_a_source_and_its_content_is_the_key(tmp_path):
     before = stage().key
     assert stage().read()["sources"]["my recipes.jsonl"]["kept"] == 1
     assert stage("corpus.sample_recipes=9", "triplets.seed=1").key == before
-    assert stages.corpus_from_files([path], tmp_path, CorpusSettings(unpaired_share=0))["kept"] == 1
+    assert build_corpus(path, run=Run.open("smoke", ["corpus.unpaired_share=0"])).read()["kept"] == 1
     path.write_text(json.dumps({"title": "Stew", "steps": recipe("", "leek").steps}))
     assert stage().key != before

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clmsm_lib import mine_triplets
 from clmsm_lib.config import CorpusSettings, TripletSettings
 from clmsm_lib.corpus import names
 from clmsm_lib.corpus import names as neighbours
-from clmsm_lib.corpus.build import build_corpus
+from clmsm_lib.corpus.build import write_corpus
 from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.corpus.triplets import Dishes, mine, read_triplets, similar_dishes
 from clmsm_lib.errors import InputError
@@ -29,13 +30,13 @@ def on_a_circle(*degrees):
 def test_a_case_worked_by_hand():
     dishes = Dishes(["banana smoothie", "mango smoothie", "banana bread"], np.array([0, 1, 2, 0, 2, -1]))
     roots = ["smoothie", "smoothie", "bread"]
-    triplets, summary = mine(dishes, on_a_circle(0, 30, -10), roots, TripletSettings())
+    triplets, summary = mine(dishes, on_a_circle(0, 30, -10), roots, TripletSettings(negatives="same-root"))
     assert sorted(triplets.hard.tolist()) == [[0, 3, 1], [3, 0, 1]]
     assert triplets.easy[:, 1].tolist() == [1, 1]
     assert set(triplets.easy[:, 2]) <= {2, 4}
     assert (summary["no_positive"], summary["no_negative"]) == (2, 2)
     with pytest.raises(InputError, match="no anchor has a negative"):
-        mine(dishes, on_a_circle(0, 30, -10), roots, TripletSettings(neighbours=1))
+        mine(dishes, on_a_circle(0, 30, -10), roots, TripletSettings(neighbours=1, negatives="same-root"))
 
 
 @given(st.integers(0, 10**6))
@@ -43,7 +44,7 @@ def test_the_rules_of_mining_hold(seed):
     random = np.random.default_rng(seed)
     of_row = random.permutation([*range(40), *random.integers(-1, 40, size=60)])
     vectors, roots = unit(random.normal(size=(40, 4))), [str(root) for root in random.integers(3, size=40)]
-    settings = TripletSettings(neighbours=5, held_out_share=0.25, seed=seed)
+    settings = TripletSettings(neighbours=5, held_out_share=0.25, seed=seed, negatives="same-root")
     triplets, summary = mine(Dishes([""] * 40, of_row), vectors, roots, settings)
 
     def is_similar(row, other):
@@ -66,6 +67,30 @@ def test_the_rules_of_mining_hold(seed):
     assert summary["no_negative"] == 100 - summary["no_positive"] - len(
         {*triplets.hard[:, 0], *triplets.held_out[:, 0]}
     )
+
+
+def test_groups_with_no_head_noun_in_common_take_their_nearest_as_negatives():
+    dishes = Dishes(["pcr", "qpcr", "miniprep", "maxiprep"], np.arange(8) % 4)
+    triplets, summary = mine(dishes, on_a_circle(0, 10, 90, 100), dishes.names, TripletSettings())
+    assert (summary["negatives"], summary["triplets"]) == ("nearest", 8)
+    assert {tuple(dishes.of_row[row]) for row in triplets.hard} == {
+        (0, 0, 1),
+        (1, 1, 0),
+        (2, 2, 3),
+        (3, 3, 2),
+    }
+
+
+def test_near_equal_titles_are_one_dish_but_a_chain_of_them_is_not():
+    dishes, vectors = (
+        Dishes(list("abcdef"), np.array([0, 1, 2, 3, 4, 5, -1])),
+        on_a_circle(0, 10, 20, 30, 90, 180),
+    )
+    with pytest.raises(InputError, match="No title is repeated"):
+        mine(dishes, vectors, ["x"] * 6, TripletSettings())
+    triplets, summary = mine(dishes, vectors, ["x"] * 6, TripletSettings(same_dish=0.97, neighbours=2))
+    assert sorted(triplets.hard[:, :2].tolist()) == [[0, 1], [1, 0], [2, 3], [3, 2]]
+    assert (summary["dishes"], summary["no_positive"]) == (4, 3)
 
 
 def test_positives_are_drawn_evenly_among_the_other_recipes():
@@ -147,9 +172,9 @@ def test_vectors_resume_and_are_the_sentence_encoders(tmp_path, tiny_encoder, mo
 
 
 def test_the_command_gives_the_stages_triplets(smoke, tmp_path):
-    folder = stages.corpus(smoke).path
-    summary = stages.triplets_from_corpus(folder, tmp_path, smoke.settings.triplets, easy=True)
-    staged = read_triplets(stages.triplets(smoke).path)
+    folder = stages.profile_corpus(smoke).path
+    summary = mine_triplets(folder, out=tmp_path, easy=True, run=smoke).read()
+    staged = read_triplets(mine_triplets(run=smoke).path)
     listed = [json.loads(line) for line in (tmp_path / "triplets.jsonl").read_text().splitlines()]
     assert summary["triplets"] == len(listed) > 100
     assert [[role["row"] for role in line.values()] for line in listed] == staged.easy.tolist()
@@ -157,7 +182,7 @@ def test_the_command_gives_the_stages_triplets(smoke, tmp_path):
 
 
 def test_a_new_seed_mines_again_without_embedding_again(smoke):
-    before, after = stages.triplets(smoke), stages.triplets(Run.open("smoke", ["triplets.seed=1"]))
+    before, after = mine_triplets(run=smoke), mine_triplets(run=smoke.set("triplets.seed=1"))
     assert before.key != after.key
     assert [each.key for each in before.inputs] == [each.key for each in after.inputs]
     assert read_triplets(before.path).hard.tolist() != read_triplets(after.path).hard.tolist()
@@ -165,9 +190,11 @@ def test_a_new_seed_mines_again_without_embedding_again(smoke):
 
 def test_no_repeated_title_is_refused_before_any_model_loads(tmp_path):
     records = [Procedure((f"Stir {n}.",), title) for n, title in enumerate(["Soup", "Stew", "", ""])]
-    build_corpus([("mine", records)], tmp_path, CorpusSettings(min_steps=1, unpaired_share=1))
-    with pytest.raises(InputError, match=r"No title .* is repeated.*same title"):
-        stages.triplets_from_corpus(tmp_path, tmp_path, TripletSettings(name_encoder="no/such-model"))
+    write_corpus([("mine", records)], tmp_path, CorpusSettings(min_steps=1, unpaired_share=1))
+    with pytest.raises(
+        InputError, match=r"No title is repeated.*--variant msm.*same title.*group.*same_dish"
+    ):
+        mine_triplets(tmp_path, run=Run.open("smoke", ["triplets.name_encoder=no/such-model"]))
 
 
 def test_ingredient_names():
@@ -187,6 +214,6 @@ def test_ingredient_names():
 def test_shared_ingredients_are_counted_by_dish(tmp_path):
     lists = [("Soup", ("leeks", "salt")), ("Soup", ("1 leek", "oil", "rice")), ("Stew", ("salt",))]
     records = [Procedure((f"Stir {n}.",), title, own) for n, (title, own) in enumerate(lists)]
-    build_corpus([("mine", records)], tmp_path, CorpusSettings(min_steps=1, unpaired_share=1))
+    write_corpus([("mine", records)], tmp_path, CorpusSettings(min_steps=1, unpaired_share=1))
     table = shared_ingredients(Corpus(tmp_path), np.array([[0, 1], [2, 0], [1, 2]]))
     assert table.tolist() == [[1, 5], [1, 1]]

@@ -92,7 +92,7 @@ def test_with_no_route_quick_falls_back_and_says_so_but_cpu_does_not(upstream, c
     point("r2vq")
     server.shutdown()
     server.server_close()
-    assert Run.open("quick").source("r2vq").label("R2VQ") == "built-in sample"
+    assert Run.open("quick").source("r2vq").label == "built-in sample"
     assert "built-in sample" in capsys.readouterr().err
     with pytest.raises(InputError, match=r"lacks r2vq\.jsonl.*cannot be reached.*Get http.*put the files in"):
         Run.open("cpu").source("r2vq")

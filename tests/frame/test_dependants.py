@@ -1,26 +1,29 @@
 """A changed setting or input reruns the stages that depend on it, and no others."""
 
+from dataclasses import replace
+
 import pytest
 
+from clmsm_lib import evaluate, finetune, pretrain
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import pretraining, squad
 from clmsm_lib.storage import digest_of_path
 
 ANSWERS = {"squad-answers"}
 SQUAD = {"squad", *ANSWERS}
-CLMSM = {"pretrain-clmsm", "held-out-clmsm", *SQUAD}
+CLMSM = {"pretrain-clmsm", "held-out", *SQUAD}
 RECIPES = {"pretrain-recipes", *CLMSM}
 HEAD = {"mlm-head", *RECIPES}
 TRIPLETS = {"triplets", *HEAD}
 CORPUS = {"corpus", "tokens", "name-roots", "name-vectors", *TRIPLETS}
 DEPENDANTS = {
-    "corpus.steps_field=how": CORPUS,
     "corpus.min_steps=3": CORPUS,
     "corpus.split_every_step=true": CORPUS,
     "corpus.unpaired_share=0.5": CORPUS,
     "corpus.sample_recipes=9": CORPUS,
     "encoder=another": {"tokens", *HEAD},
     "triplets.name_encoder=another": {"name-vectors", *TRIPLETS},
+    "triplets.same_dish=0.9": TRIPLETS,
+    "triplets.negatives=nearest": TRIPLETS,
     "triplets.neighbours=9": TRIPLETS,
     "triplets.held_out_share=0.5": TRIPLETS,
     "triplets.seed=9": TRIPLETS,
@@ -36,7 +39,7 @@ DEPENDANTS = {
     "pretraining.alpha=9": CLMSM,
     "pretraining.margin=9": CLMSM,
     "pretraining.mlm_head=untied": CLMSM,
-    "pretraining.held_out_triplets=9": {"held-out-clmsm"},
+    "pretraining.held_out_triplets=9": {"held-out"},
     "squad.questions=9": SQUAD,
     "squad.dev_questions=9": ANSWERS,
     "speed.processes=2": set(),
@@ -46,9 +49,9 @@ DEPENDANTS = {
 
 
 def keys(*overrides):
-    run = Run.open("smoke", overrides)
-    last = [pretraining.held_out(run, "clmsm"), *squad.plan_squad(run)]
-    return {each.name: each.key for stage in last for each in stage.lineage() if each.name in CORPUS}
+    run = replace(Run.open("smoke", overrides), plan=[])
+    evaluate(encoder := pretrain(run=run), finetune("squad", encoder, run=run))
+    return {each.name: each.key for stage in run.plan for each in stage.lineage() if each.name in CORPUS}
 
 
 @pytest.mark.parametrize("override", DEPENDANTS)

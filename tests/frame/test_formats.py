@@ -49,10 +49,12 @@ def test_results():
     assert result.scores == {"f1": Estimate(50, 40, 60)}
 
 
-def test_a_cached_stage_is_found_under_the_same_key(tmp_path, monkeypatch):
+def test_a_stages_record_opens_but_its_result_is_not_served_for_unknown_code(tmp_path, monkeypatch):
     monkeypatch.setenv("CLMSM_CACHE", str(shutil.copytree(FIXTURES / "stage-v1", tmp_path / "cache")))
-    stage = Stage("example", pytest.fail, {"size": 1}, (Source("corpus", FIXTURES / "corpus-v1" / "corpus"),))
-    assert stage.is_finished and stage.seconds == 0
+    (record,) = (tmp_path / "cache").rglob("provenance.json")
+    assert read_versioned(record, "stage record", 1)["settings"] == {"size": 1}
+    stage = Stage("example", print, {"size": 1}, (Source("corpus", FIXTURES / "corpus-v1" / "corpus"),))
+    assert not stage.is_finished
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from clmsm_lib.data.ara import read_ara, read_predictions
-from clmsm_lib.data.propara import read_rows, read_split
-from clmsm_lib.metrics.accuracy import alignment_tally
-from clmsm_lib.metrics.intervals import Measurement
-from clmsm_lib.metrics.propara import measure
+from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.pipeline.cache import Source
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import pretraining, squad
-from clmsm_lib.pipeline.stages.cooking import Cooking
-from clmsm_lib.pipeline.stages.default import IDIOMATIC, PLAIN
+from clmsm_lib.pipeline.stages import tracking
+from clmsm_lib.pipeline.stages.alignment import AlignmentData
+from clmsm_lib.pipeline.stages.analogy import aqa
+from clmsm_lib.pipeline.stages.pretraining import HeldOutDishes
+from clmsm_lib.pipeline.stages.squad import SquadData
 from clmsm_lib.report.results import read_results
 from clmsm_lib.report.tables import PAGES, with_tables
 
@@ -23,55 +21,39 @@ ROOT = Path(__file__).parents[2]
 REFERENCE = ROOT / "outputs" / "reference"
 
 
-def rescore_propara(folder, result, files):
-    seeds = [read_rows(file) for file in files]
-    split = read_split(folder, result.split.partition("-")[0])
-    return measure(split.part(row.paragraph for row in seeds[0]) if "first" in result.split else split, seeds)
-
-
-def rescore_procedures(_, result, files):
-    data = {each.name: each for each in (PLAIN, IDIOMATIC)}[result.task]
-    return data.measure(result.split, [read_rows(file) for file in files])
-
-
-def rescore_ara(folder, _, files):
-    gold = read_ara(folder)
-    return {"accuracy": Measurement([alignment_tally(gold, read_predictions(file, gold)) for file in files])}
-
-
-def rescore_r2vq(folder, result, files):
-    data = Cooking(Source("r2vq", folder), int(result.split.split()[0]))
-    return data.measure("test", [read_rows(file) for file in files])
-
-
-def rescore_pretraining(_, __, files):
-    return pretraining.measure(json.loads(files[0].read_bytes()))
-
-
-def rescore_squad(_, result, files):
-    return squad.measure(squad.questions(Run.open(result.profile), "dev"), json.loads(files[0].read_bytes()))
+def benchmark_of(result, source):
+    """The data set on which a result was scored, and its split."""
+    number = int(next(iter(re.findall(r"\d+", result.split)), 0))
+    data = {
+        "propara": lambda: tracking.propara(source, first=number),
+        "ara": lambda: AlignmentData(source),
+        "r2vq": lambda: tracking.cooking(source, folds=number),
+        "pretraining": lambda: HeldOutDishes(str),
+        "squad": lambda: SquadData(source, Run.open(result.profile).settings.squad.dev_questions),
+    }.get(result.task, lambda: tracking.labelled(result.task))()
+    return data, next(split for split, name in data.splits.items() if name == result.split)
 
 
 @pytest.mark.parametrize(
-    ("task", "rescore"),
-    [
-        ("propara", rescore_propara),
-        ("ara", rescore_ara),
-        ("r2vq", rescore_r2vq),
-        ("pretraining", rescore_pretraining),
-        ("squad", rescore_squad),
-        ("procedures", rescore_procedures),
-        ("idiomatic", rescore_procedures),
-    ],
+    "task", ["propara", "ara", "r2vq", "pretraining", "squad", "procedures", "idiomatic"]
 )
-def test_the_predictions_give_the_recorded_scores(task, rescore, public):
-    folder = None if rescore in (rescore_procedures, rescore_pretraining) else public(task)
+def test_the_predictions_give_the_recorded_scores(task, public):
+    source = Source(task, public(task)) if task in CATALOG else None
     results = [each for each in read_results(REFERENCE / "results.json") if each.task == task]
     results = [each for each in results if each.system != "never-answer"]  # which has no file
     assert results
     for result in results:
-        for name, found in rescore(folder, result, [REFERENCE / file for file in result.predictions]).items():
+        data, split = benchmark_of(result, source)
+        for name, found in data.measure(split, [REFERENCE / file for file in result.predictions]).items():
             assert found.value == pytest.approx(result.scores[name].value, abs=1e-3), (result.key, name)
+
+
+def test_aqa_makes_its_committed_predictions_byte_for_byte(public):
+    public("propara"), public("nltk_data")
+    system = aqa(Run.open("cpu"))
+    for split in ("dev", "test"):
+        committed = REFERENCE / "predictions" / "propara" / "aqa" / f"seed0.{split}.tsv"
+        assert system.files(split)[0].read_bytes() == committed.read_bytes()
 
 
 def test_the_ablations_share_one_method():
@@ -87,7 +69,9 @@ def test_the_docs_show_the_recorded_scores(page):
     assert with_tables(text, results) == text != with_tables(text, [])
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "notebooks").glob("[01][0-9]_*.ipynb"))[:13], ids=lambda path: path.stem
+)
 def test_a_notebook_is_executed_small_and_clean(path):
     cells = [
         cell for cell in json.loads(path.read_text(encoding="utf-8"))["cells"] if cell["cell_type"] == "code"

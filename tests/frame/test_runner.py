@@ -1,15 +1,16 @@
 import json
+import time
 
 import nbformat
+import pandas
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
-from clmsm_lib import InputError
+from clmsm_lib import InputError, results
 from clmsm_lib.errors import NotebookError
 from clmsm_lib.metrics.intervals import Estimate
-from clmsm_lib.pipeline import jobs, notebooks, plan, publish, runner
+from clmsm_lib.pipeline import publish, runner
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import report
 from clmsm_lib.report.results import Result, merge_results, read_results
 
 
@@ -24,18 +25,16 @@ def notebook(tmp_path):
 
 def test_an_unknown_parameter_is_rejected(notebook):
     with pytest.raises(InputError, match="'divisr'"):
-        notebooks.own_parameters([notebook], {"divisr": 2})
+        runner.own_parameters([notebook], {"divisr": 2}, {})
 
 
 def test_a_run_passes_parameters_on_and_a_failure_names_the_notebook_the_cell_and_the_error(notebook):
-    notebook = notebook.rename(notebook.with_name("01_corpus.ipynb"))  # so that it has a plan
-    with pytest.raises(NotebookError, match=r"01_corpus\.ipynb: cell \[3\]: ZeroDivisionError"):
-        runner.run_notebooks([notebook], "smoke", [], {"divisor": 0}, publishing=False)
-    assert all(stage.is_finished for stage in plan.stages(Run.open("smoke"), [notebook]))
+    with pytest.raises(NotebookError, match=r"01_toy\.ipynb: cell \[3\]: ZeroDivisionError"):
+        runner.run_notebooks([notebook], "smoke", [], {"divisor": 0})
 
 
 def test_a_published_notebook_has_its_outputs_and_no_trace_of_the_run(notebook, tmp_path):
-    text = publish.without_run_details(notebooks.execute(notebook, {"divisor": 2}, tmp_path / "out"))
+    text = publish.without_run_details(runner.execute(notebook, {"divisor": 2}, tmp_path / "out"))
     assert "papermill" not in text and str(tmp_path) not in text
     assert [cell["execution_count"] for cell in json.loads(text)["cells"]] == [1, 2]
     assert nbformat.reads(text, 4).cells[1].outputs[0].data["text/plain"] == "3"
@@ -45,13 +44,19 @@ def test_publishing_replaces_a_runs_own_systems_and_leaves_the_others(tmp_path, 
     monkeypatch.setenv("CLMSM_OUTPUTS", str(tmp_path))
     run, file = Run.open("smoke"), tmp_path / "file"
     file.touch()
-    for systems, score, name in ((("a", "b"), 1, "old.tsv"), (("b",), 2, "new.tsv")):
-        publish.clear(run.outputs)
+    (tmp_path / "smoke" / "figures").mkdir(parents=True)
+    for systems, score, name in (
+        (("a", "b"), 1, "old.tsv"),
+        (("unpublished",), 0, "x.tsv"),
+        (("b",), 2, "new.tsv"),
+    ):
+        since = time.time()
         for system in systems:
-            run.record(
-                Result("task", system, "test", "", "", "", (0,), {"f1": Estimate(score, 0, 3)}), {name: file}
-            )
-        publish.publish([], run.outputs, tmp_path)
+            scores = {"f1": Estimate(score, 0, 3)}
+            run.record(Result("task", system, "test", "", "", "", (0,), scores, changes=name), {name: file})
+        if score:
+            publish.publish_run(run.outputs, since)
+    assert len(read_results(run.outputs / "results.json")) == 4  # the run's own stay
     reference = tmp_path / "reference"
     assert {each.system: each.scores["f1"].value for each in read_results(reference / "results.json")} == {
         "a": 1,
@@ -65,11 +70,10 @@ def test_publishing_replaces_a_runs_own_systems_and_leaves_the_others(tmp_path, 
 
 def test_a_run_on_the_sample_is_not_published():
     with pytest.raises(InputError, match="cannot be published"):
-        runner.run_notebooks(runner.select("1"), "smoke", [], {}, publishing=True)
+        runner.run_notebooks(runner.select("1"), "smoke", [], {}, ["results"])
 
 
 def test_choosing_notebooks():
-    assert [path.stem for path in runner.select()] == list(plan.PLANS)
     assert [path.name[:2] for path in runner.select("7,05,2", start="03")] == ["05", "07"]
     with pytest.raises(InputError, match="no notebook '99'"):
         runner.select("99")
@@ -91,23 +95,53 @@ def test_choosing_notebooks():
     ],
 )
 def test_choosing_the_number_of_jobs(overrides, only, cores, gigabytes, gpus, expected, monkeypatch):
-    monkeypatch.setattr(jobs, "_cores", lambda: cores)
-    monkeypatch.setattr(jobs, "_memory", lambda: gigabytes * 1e9)
-    monkeypatch.setattr(jobs, "circumstances", lambda: {"hardware": {"gpus": gpus}})
+    monkeypatch.setattr(runner, "_cores", lambda: cores)
+    monkeypatch.setattr(runner, "_memory", lambda: gigabytes * 1e9)
+    monkeypatch.setattr(runner, "circumstances", lambda: {"hardware": {"gpus": gpus}})
     run, chosen = Run.open("quick", ["data=sample", *overrides]), runner.select(only)
     assert (
-        jobs.job_count(run.settings.speed, plan.stages(run, chosen), jobs.tasks_of(run, chosen)) == expected
+        runner.job_count(run.settings.speed, {each: runner.plan_of(each, run) for each in chosen}) == expected
     )
 
 
-def test_the_report_marks_retrained_trackers_as_not_its_own(tmp_path, monkeypatch):
+def test_the_report_marks_retrained_trackers_as_not_its_own(tmp_path, monkeypatch, smoke):
     monkeypatch.setenv("CLMSM_OUTPUTS", str(tmp_path))
-    run = Run.open("smoke")
-    assert report.retrained(run) == []
     for folder, systems in (("reference", ("best", "default", "aqa")), ("smoke", ("best",))):
-        stored = (Result("propara", name, "test", folder, "", "", (0,), {}) for name in systems)
+        stored = (
+            Result("propara", name, "test", folder, "", "", (0,), {"f1": Estimate(1, 0, 2)})
+            for name in systems
+        )
         merge_results(tmp_path / folder / "results.json", stored)
-    assert [(each.system, each.data) for each in report.retrained(run)] == [
-        ("default (reference results, not this run)", "reference"),
-        ("best (retrained here, not this run)", "smoke"),
+    cells = (cell.source for cell in nbformat.read(runner.select("13")[0], 4).cells)
+    names = {"run": smoke, "results": results, "pd": pandas}
+    exec(next(cell for cell in cells if cell.startswith("stored =")), names)
+    assert sorted(names["retrained"].system) == [
+        "best (stored in smoke, not this run)",
+        "default (stored in reference, not this run)",
     ]
+
+
+def test_new_notebooks_run_with_the_others_whatever_their_names_and_with_no_plan(tmp_path, monkeypatch):
+    trains = "from clmsm_lib import evaluate, pretrain\n\ndef mine(o):\n    return 2 * o.triplet_loss\n\n"
+    trains += "scores = evaluate(pretrain(loss=mine, run=run))"
+    opens = new_code_cell("from clmsm_lib import Run, results\nrun = Run.open()")
+    cells = {
+        "01_first": [opens, new_code_cell(trains, metadata={"tags": ["experiment"]})],
+        "01_first-Copy1": [new_code_cell("print(1)")],
+        "my idea": [opens, new_code_cell("print(*set(results(run).changes))")],
+    }
+    for name, own in cells.items():
+        nbformat.write(new_notebook(cells=own), tmp_path / f"{name}.ipynb")
+    monkeypatch.setattr(runner, "notebook_folder", lambda: tmp_path)
+    monkeypatch.setenv("CLMSM_OUTPUTS", str(tmp_path / "outputs"))
+    assert [each.stem for each in runner.select("my idea")] == ["my idea"]
+    outputs = runner.run_notebooks(runner.select(), "smoke", [], {})
+    assert {each.stem for each in outputs.glob("*.ipynb")} == set(cells)
+    assert nbformat.read(outputs / "my idea.ipynb", 4).cells[-1].outputs[0].text == "loss=mine\n"
+
+
+def test_an_experiment_cell_that_leans_on_another_cell_says_so(tmp_path, smoke):
+    cells = [new_code_cell("x = 1"), new_code_cell("print(x)", metadata={"tags": ["experiment"]})]
+    nbformat.write(new_notebook(cells=cells), tmp_path / "a.ipynb")
+    with pytest.raises(NotebookError, match=r"(?s)a\.ipynb: NameError.*may use only"):
+        runner.plan_of(tmp_path / "a.ipynb", smoke)

@@ -1,28 +1,31 @@
 import threading
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from clmsm_lib import InputError
-from clmsm_lib.pipeline import plan, runner
+from clmsm_lib.pipeline import runner
 from clmsm_lib.pipeline.cache import Source, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.storage import MANIFEST, RESUMABLE, output_folder, read_versioned, write_versioned
 
 
 def test_a_stage_is_built_once_even_by_two_runs_and_again_when_its_input_changes(tmp_path):
-    built = []
+    def build(folder):
+        with (tmp_path / ".built").open("a") as log:
+            log.write("x")
+        time.sleep(0.1)
 
     def stage():
-        return Stage(
-            "once", lambda folder: (built.append(folder), time.sleep(0.1)), {"a": 1}, (Source("x", tmp_path),)
-        )
+        return Stage("once", build, {"a": 1}, (Source("x", tmp_path),))
 
     (tmp_path / "input").write_text("1")
     runs = [threading.Thread(target=lambda: stage().path) for _ in range(2)]
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, runs))
-    assert len(built) == 1
+    assert (tmp_path / ".built").read_text() == "x"
     assert stage().read("provenance.json").keys() >= {
         "settings",
         "inputs",
@@ -36,23 +39,40 @@ def test_a_stage_is_built_once_even_by_two_runs_and_again_when_its_input_changes
 
 
 def test_a_failed_stage_leaves_only_what_can_be_resumed():
-    def fail(folder):
-        (folder / RESUMABLE).mkdir()
-        (folder / "half").touch()
-        raise OSError("disk full")
-
-    with pytest.raises(OSError, match="disk full"):
-        _ = Stage("broken", fail).path
     found = []
-    retried = Stage("broken", lambda folder: found.extend(path.name for path in folder.iterdir()))
-    assert not retried.is_finished
-    assert [path.name for path in retried.path.iterdir()] == ["provenance.json"]
-    assert found == [RESUMABLE]
+
+    def build(folder):
+        found.append([path.name for path in folder.iterdir()])
+        if len(found) == 1:
+            (folder / RESUMABLE).mkdir()
+            (folder / "half").touch()
+            raise OSError("disk full")
+
+    stage = Stage("broken", build)
+    with pytest.raises(OSError, match="disk full"):
+        _ = stage.path
+    assert not stage.is_finished
+    assert [path.name for path in stage.path.iterdir()] == ["provenance.json"]
+    assert found == [[], [RESUMABLE]]
+
+
+def stages(run, only=None):
+    plans = (runner.plan_of(notebook, run) for notebook in runner.select(only))
+    return list({key: stage for plan in plans for key, stage in plan.items()}.values())
+
+
+@pytest.mark.parametrize("name", ["a.txt", "provenance.json"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_text("{")], ids=["missing", "cut"])
+def test_a_damaged_stage_is_built_again(name, damage):
+    stage = Stage("damaged", lambda folder: (folder / "a.txt").write_text("whole"))
+    damage(stage.path / name)
+    assert not stage.is_finished
+    assert (stage.path / "a.txt").read_text() == "whole"
 
 
 def changed_stages(override):
     before, after = (
-        {stage.key: stage.name for stage in plan.stages(Run.open("smoke", each), runner.select("1,2,3,4,5"))}
+        {stage.key: stage.name for stage in stages(Run.open("smoke", each), "1,2,3,4,5")}
         for each in ([], [override])
     )
     return {name for key, name in after.items() if key not in before}
@@ -61,7 +81,7 @@ def changed_stages(override):
 def test_a_setting_reruns_exactly_the_stages_that_depend_on_it():
     assert changed_stages("speed.micro_batch_tokens=99") == set()
     assert changed_stages("propara.tslm.epochs=7") == {"propara-tslm"}
-    after_clmsm = {"held-out-clmsm", "squad", "squad-answers", "propara-one-pass", "propara-tslm"}
+    after_clmsm = {"held-out", "squad", "squad-answers", "propara-one-pass", "propara-tslm"}
     assert changed_stages("pretraining.alpha=0.5") == {"pretrain-clmsm", *after_clmsm}
 
 
@@ -89,15 +109,12 @@ A_FEW_UPDATES = """
 
 
 def test_every_kind_of_paper_stage_builds_on_a_tiny_encoder():
-    def stages(run):
-        return plan.stages(run, runner.select())
-
     built = stages(Run.open("paper", A_FEW_UPDATES))
     assert all(stage.path.is_dir() for stage in built)
-    left_out = {stage.name for stage in stages(Run(Run.open("paper").settings, planning=True))} - {
+    left_out = {stage.name for stage in stages(replace(Run.open("paper"), missing={}))} - {
         s.name for s in built
     }
-    assert {name.partition("-")[0] for name in left_out} <= {"pretrain", "held"}  # the other variants
+    assert {name.partition("-")[0] for name in left_out} <= {"pretrain", "r2vq"}  # other variants, and data
     by_name = {stage.name: stage for stage in built}
     assert (by_name["pretrain-clmsm"].path / "untied_head.safetensors").exists()
     assert by_name["pretrain-clmsm"].read()["recipes_read"] == 2 * 32 * 3

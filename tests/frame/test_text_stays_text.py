@@ -4,17 +4,14 @@ import io
 import json
 import shutil
 
-import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
 from clmsm_lib import Grid, InputError, Procedure, Track
 from clmsm_lib.corpus.names import write_vectors
-from clmsm_lib.report.attention import write_bertviz
 from clmsm_lib.report.figures import grid_figure
 from clmsm_lib.report.tables import table
-from clmsm_lib.tracking.attention import View
 from clmsm_lib.training.encoders import load_model, load_tokenizer, locate_model
 
 MARKUP, MATHEMATICS = "</script><b>bold</b>", r"$\nonsense{$"
@@ -28,13 +25,6 @@ def test_a_figure_reads_no_mathematics():
 def test_a_table_escapes_its_cells_and_its_labels():
     page = table([{"name": MARKUP, MARKUP: MARKUP}], "name")._repr_html_()
     assert "<b>" not in page and page.count("&lt;b&gt;") == 3
-
-
-def test_a_token_cannot_close_an_attention_views_script(tmp_path):
-    view = View(tokens=["a", MARKUP], weights=np.full((1, 1, 2, 2), 0.5), question=[0], text=[1])
-    write_bertviz({"example": view}, 0, 0, tmp_path)
-    pages = [page.read_text(encoding="utf-8") for page in tmp_path.iterdir()]
-    assert len(pages) == 2 and all("bold" in page and "<b>bold" not in page for page in pages)
 
 
 def test_pickled_weights_are_refused(tiny_encoder, tmp_path):

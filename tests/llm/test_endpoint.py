@@ -10,9 +10,9 @@ from clmsm_lib.config import KEY_VARIABLE, PROFILES, LlmSettings, load_settings
 from clmsm_lib.data.sample import sample_processes
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import llm as stages
+from clmsm_lib.pipeline.stages.tracking import few_shot, propara
+from clmsm_lib.pipeline.systems import System
 from clmsm_lib.tracking import llm
-from clmsm_lib.tracking import llm as llm_endpoint
 
 KEY = "made-up-key-4711"
 ANSWERS = {llm.question(g.procedure, g.entities): llm.answer(g) for g in sample_processes("test")}
@@ -51,7 +51,7 @@ def server(monkeypatch):
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         monkeypatch.setenv(KEY_VARIABLE, KEY)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(llm_endpoint, "time", SimpleNamespace(sleep=server.waits.append))
+        monkeypatch.setattr(llm, "time", SimpleNamespace(sleep=server.waits.append))
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.finished.set()
@@ -60,18 +60,19 @@ def server(monkeypatch):
 
 def ask(server, **settings):
     messages = [{"role": "user", "content": "Hi"}]
-    return llm_endpoint.ask_endpoint(LlmSettings(endpoint=server.url, **settings), messages, 9)
+    return llm.ask_endpoint(LlmSettings(endpoint=server.url, **settings), messages, 9)
 
 
 def test_a_run_resumes_from_its_replies_scores_them_and_stores_no_key(server, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("CLMSM_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("CLMSM_OUTPUTS", str(tmp_path / "outputs"))
     run = Run.open("smoke", [f"llm.endpoint={server.url}/", "llm.model=oracle", "llm.paragraphs=0"])
-    system = stages.few_shot(run, 3)
+    data = propara(run.source("propara"))
+    system = System(run, "llm", data, {0: few_shot(data, run.settings.llm, 3)})
     server.script = [200, 200, 401]
     with pytest.raises(InputError, match="status 401") as refusal:
-        system.result(run, "test")
-    assert system.result(run, "test").scores["f1"].value == 100
+        system.result("test")
+    assert system.result("test").scores["f1"].value == 100
     assert len(server.requests) == 6 + 1
 
     path, authorization, request = server.requests[0]

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from clmsm_lib.data.propara import read_rows, read_split, write_actions
 from clmsm_lib.data.sample import sample_processes
 from clmsm_lib.errors import InputError
-from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import llm as stages
+from clmsm_lib.pipeline import runner
+from clmsm_lib.pipeline.stages.tracking import EXCHANGES
 from clmsm_lib.procedure import Grid, Procedure, Track
 from clmsm_lib.tracking import llm
 
@@ -76,14 +76,17 @@ def test_stored_replies_of_the_first_format_are_reused(tmp_path):
 
 
 def test_a_random_model_scores_as_no_prediction_and_never_under_the_test_splits_name(smoke):
-    system, split = stages.few_shot(smoke, 1), stages.asked(smoke).name
-    result = system.result(smoke, split)
-    assert (result.split, result.data) == ("test-first-1", "built-in sample, only 1 of 6 test paragraphs")
-    assert result.predictions == ("predictions/propara/llm-1-shot/seed0.test-first-1.tsv",)
-    assert list(stages.parsing_counts(system).values()) == [1, 1, 5, 5]
-    assert system.grids(split) == stages.no_prediction(smoke).grids(split)
+    made = runner.run_experiment(runner.select("11")[0], smoke)
+    system, result = made["systems"][0], made["systems"][0].result("test")
+    assert result.split == "test-first-1"
+    assert result.data == "built-in sample, only the first 1 of the test paragraphs"
+    assert result.predictions == ("predictions/propara/llm-1-shot/seed0.test.tsv",)
+    assert [(each.entities, each.parsed) for each in llm.read_exchanges(system.first.path / EXCHANGES)] == [
+        (5, 0)
+    ]
+    assert system.predictions() == made["silence"].predictions()
 
 
-def test_a_prompt_is_never_cut_to_fit():
+def test_a_prompt_is_never_cut_to_fit(smoke):
     with pytest.raises(InputError, match="the model reads 8192"):
-        stages.exchanges(stages.few_shot(Run.open("smoke", ["llm.tokens_per_entity=2000"]), 1))
+        runner.run_experiment(runner.select("11")[0], smoke.set("llm.tokens_per_entity=2000"))

@@ -7,13 +7,12 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForMaskedLM
 
-from benchmarks.workload import ALPHA, plain_loss
+from benchmarks.workload import plain_loss
 from clmsm_lib.pretraining.batches import update_of
-from clmsm_lib.pretraining.masking import Vocabulary, mask
+from clmsm_lib.pretraining.masking import Vocabulary, mask, step_mask
 from clmsm_lib.pretraining.model import Pretrainer
-from clmsm_lib.pretraining.objectives import masked_loss, triplet_loss
+from clmsm_lib.pretraining.objectives import clmsm_loss, masked_loss, triplet_loss
 from clmsm_lib.pretraining.packing import Layout, one_by_one, padded
-from clmsm_lib.pretraining.variants import JOINT
 from clmsm_lib.training.encoders import dropout, set_dropout
 
 SIZES = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -28,7 +27,7 @@ def language_model(kind):
 def recipes(count):
     rng = np.random.default_rng(0)
     steps = ([rng.integers(5, 50, size) for size in rng.integers(2, 9, 4)] for _ in range(count))
-    return [mask(own, "steps", Vocabulary(2, 3, 4, 50), rng) for own in steps]
+    return [mask(own, step_mask, Vocabulary(2, 3, 4, 50), rng) for own in steps]
 
 
 def gradients(model):
@@ -41,16 +40,15 @@ def gradients(model):
 
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
 @pytest.mark.parametrize(("tokens_a_pass", "processes"), [(9999, 1), (1, 1), (150, 3), (9999, 7)])
-def test_loss_and_gradients_equal_the_plain_ones(kind, tokens_a_pass, processes):
+@pytest.mark.parametrize("packing", [True, False])
+def test_loss_and_gradients_equal_the_plain_ones(packing, kind, tokens_a_pass, processes):
     model, batch = language_model(kind), recipes(15)
     expected = plain_loss(model.base_model, model.cls if kind == "bert" else model.lm_head, batch)
     expected.backward()
     expected_gradients = gradients(model)
 
-    fast = Pretrainer(model).eval()
-    shares = (
-        update_of(batch, JOINT, ALPHA, tokens_a_pass, process, processes) for process in range(processes)
-    )
+    fast = Pretrainer(model, packing=packing).eval()
+    shares = (update_of(batch, clmsm_loss, tokens_a_pass, process, processes) for process in range(processes))
     loss = sum(fast(each)["loss"] for share in shares for each in share.passes)
     loss.backward()
     torch.testing.assert_close(loss, expected)
@@ -59,11 +57,11 @@ def test_loss_and_gradients_equal_the_plain_ones(kind, tokens_a_pass, processes)
 
 def test_compiled_layers_are_traced_once_for_any_number_of_tokens(monkeypatch):
     graphs, model = [], Pretrainer(language_model("roberta")).eval()
-    batches = [update_of(recipes(count), JOINT, ALPHA, 9999).passes[0] for count in (6, 9, 15)]
+    batches = [update_of(recipes(count), clmsm_loss, 9999).passes[0] for count in (6, 9, 15)]
     expected = [model(batch)["loss"] for batch in batches]
     counting = partial(torch.compile, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
     monkeypatch.setattr(torch, "compile", counting)
-    model.compile_layers()
+    model.packed.compile()
     model(batches[0])
     traced = len(graphs)
     torch.testing.assert_close([model(batch)["loss"] for batch in batches], expected)
@@ -72,9 +70,10 @@ def test_compiled_layers_are_traced_once_for_any_number_of_tokens(monkeypatch):
 
 def test_the_losses_on_a_case_worked_by_hand():
     vectors = torch.tensor([[0, 0], [3, 4], [0, 2], [0, 0], [1, 0], [0, 9]])
-    assert triplet_loss(vectors, margin=1, triplets=2) == ((5 - 2 + 1) + 0) / 2
-    losses, owners = torch.tensor([1.0, 3.0, 5.0, 7.0]), torch.tensor([0, 1, 2, 3])
-    assert masked_loss(losses, owners, torch.tensor([2, 1, 1])) == (1 + 7) / 2 + 3 + 5
+    assert triplet_loss(*vectors.float().unflatten(0, (2, 3)).unbind(1), margin=1) == ((5 - 2 + 1) + 0) / 2
+    chances = torch.tensor([1.0, 3.0, 5.0, 7.0]).neg().exp()
+    logits, weights = torch.stack([chances, 1 - chances], 1).log(), torch.tensor([0.5, 1, 1, 0.5])
+    assert masked_loss(logits, torch.zeros(4).long(), weights).item() == pytest.approx((1 + 7) / 2 + 3 + 5)
 
 
 @pytest.mark.parametrize("rate", [0.0, 1e-9])

@@ -4,9 +4,9 @@ from safetensors.torch import load_file
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModel, AutoTokenizer
 
+from clmsm_lib import pretrain
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import corpus, pretraining
-from clmsm_lib.pretraining.job import Job
+from clmsm_lib.pretraining.train import Job
 
 
 def weights(folder):
@@ -14,7 +14,7 @@ def weights(folder):
 
 
 def test_the_result_loads_in_transformers_and_in_sentence_transformers(smoke):
-    folder, text = pretraining.pretrained(smoke, "clmsm").path, "Whisk the eggs."
+    folder, text = pretrain(run=smoke).path, "Whisk the eggs."
     first = AutoModel.from_pretrained(folder)(
         **AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt")
     )
@@ -23,7 +23,10 @@ def test_the_result_loads_in_transformers_and_in_sentence_transformers(smoke):
 
 
 def test_training_a_head_leaves_the_encoder_alone(smoke, tiny_encoder):
-    before, after = weights(tiny_encoder), weights(pretraining.training(smoke, "untouched").path)
+    before, after = (
+        weights(tiny_encoder),
+        weights(pretrain(variant="recipes", run=smoke).weights.inputs[0].path),
+    )
     assert all(value.equal(after[f"bert.{name}"]) for name, value in before.items() if "pooler" not in name)
 
 
@@ -36,13 +39,17 @@ def test_both_held_out_objectives_improve():
             "pretraining.optimiser.learning_rate=3e-3",
         ],
     )
-    before, after = (pretraining.measure_held_out(run, variant) for variant in ("recipes", "clmsm"))
+    before, after = (
+        pretrain(variant=variant, run=run).held_out.measure() for variant in ("recipes", "clmsm")
+    )
     assert after["masked_step_loss"].minus(before["masked_step_loss"]).high < 0
     assert after["triplet_accuracy"].value > before["triplet_accuracy"].value
 
 
 def test_variants_get_one_budget_and_their_own_objectives(smoke):
-    summaries = {name: pretraining.training(smoke, name).read() for name in smoke.settings.ablations.variants}
+    summaries = {
+        name: pretrain(variant=name, run=smoke).summary for name in smoke.settings.ablations.variants
+    }
     budget = summaries["clmsm"]["tokens"]
     for name, summary in summaries.items():
         assert summary["tokens"] == pytest.approx(budget, abs=budget / 4 if name == "easy" else 0)
@@ -56,7 +63,7 @@ def test_variants_get_one_budget_and_their_own_objectives(smoke):
 
 
 def test_two_processes_end_with_the_weights_of_one(smoke, tmp_path):
-    start = pretraining.training(smoke, "recipes")
+    start = pretrain(variant="recipes", run=smoke).weights
     still = tmp_path / "without-dropout"  # each process draws its own dropout
     AutoTokenizer.from_pretrained(start.path).save_pretrained(still)
     AutoModel.from_pretrained(start.path, hidden_dropout_prob=0.0).save_pretrained(still)
@@ -68,7 +75,7 @@ def test_two_processes_end_with_the_weights_of_one(smoke, tmp_path):
             "pretraining.optimiser.learning_rate=0.1",
         ],
     )
-    paths = {"encoder": still, "tokens": start.inputs[1].path, "triplets": corpus.triplets(smoke).path}
+    paths = {"encoder": still, "tokens": start.inputs[1].path, "triplets": start.inputs[2].path}
     for processes in (1, 2):
         speed = run.settings.speed.model_copy(update={"processes": processes, "micro_batch_tokens": 1})
         Job(

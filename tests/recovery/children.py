@@ -15,7 +15,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
         "clmsm_lib.cli",
-        "clmsm_lib.pipeline.commands",
+        "clmsm_lib.pipeline.experiments",
         "clmsm_lib.pretraining.train",
         "pytest",
         "torch._dynamo",

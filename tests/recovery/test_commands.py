@@ -2,13 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
+import clmsm_lib
 from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.data.sample import sample_recipes
-from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import corpus, pretraining
 from clmsm_lib.storage import digest_of_path
 from tests.recovery.children import KILLED, clmsm, start, status_of
 
@@ -69,10 +69,9 @@ def test_two_runs_on_one_folder_leave_one_whole_corpus(tmp_path):
 @pytest.fixture(scope="module")
 def pretrain(smoke, tmp_path_factory):
     """Runs `clmsm pretrain` with all but its last stage cached; `is_whole` compares with an unbroken run."""
-    folder, setting = corpus.corpus(smoke).path, f"pretraining.updates={UPDATES}"
-    stage = pretraining.training(
-        Run.open("smoke", [setting]), "cascade", recipes=corpus.stored_corpus(folder)
-    )
+    folder, setting = clmsm_lib.build_corpus(run=smoke).path, f"pretraining.updates={UPDATES}"
+    clmsm_lib.mine_triplets(folder, run=smoke)
+    stage = clmsm_lib.pretrain(folder, variant="cascade", run=replace(smoke.set(setting), plan=[])).weights
     assert all(each.path for each in stage.inputs)
 
     def run(out, **conditions):

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import psutil
 
+import clmsm_lib
 from clmsm_lib.config import Speed
-from clmsm_lib.pipeline.stages import pretraining
-from clmsm_lib.pretraining.job import Job
+from clmsm_lib.pretraining.train import Job
 from clmsm_lib.storage import MANIFEST, RESUMABLE, digest_of_path
 from tests.recovery.children import KILLED, start, status_of
 
@@ -45,7 +45,7 @@ def is_running(process):
 
 
 def test_a_killed_run_takes_its_processes_along_and_resumes_to_the_same_bits(smoke, tmp_path):
-    encoder, tokens, triplets = (each.path for each in pretraining.training(smoke, "clmsm").inputs)
+    encoder, tokens, triplets = (each.path for each in clmsm_lib.pretrain(run=smoke).weights.inputs)
     job = Job(
         variant="clmsm",
         encoder=encoder,

@@ -11,7 +11,16 @@ from hypothesis import strategies as st
 from clmsm_lib import Grid, InputError, Procedure, Track
 from clmsm_lib.data.propara import Row, grids_of, read_rows, read_split, rows_of, split_of, write_actions
 from clmsm_lib.metrics.accuracy import location_matches
-from clmsm_lib.metrics.propara import QUESTIONS, document_tally, evaluate
+from clmsm_lib.metrics.propara import QUESTIONS, document_tally, measure
+
+
+def evaluate(split, rows):
+    levels = {}
+    for name, each in measure(split, [rows]).items():
+        levels.setdefault("document" if name in ("precision", "recall", "f1") else "sentence", {})[name] = (
+            each.value
+        )
+    return levels
 
 
 def grid(**states):

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from clmsm_lib import Grid, InputError, Procedure, Track
+from clmsm_lib import Grid, InputError, Procedure, Track, finetune
 from clmsm_lib.data.cooking import read_koala, read_npn, read_r2vq_questions
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import cooking
+from clmsm_lib.pipeline.stages.tracking import cooking_data
 from clmsm_lib.tracking.baselines import last_mentioned_location, most_common_location
 
 SPLITS = ("train", "dev", "test")
@@ -81,22 +81,24 @@ def test_both_trackers_train_on_both_layouts(data, monkeypatch, smoke):
     monkeypatch.setenv("CLMSM_DATA", str(data))
     run = Run.open("smoke", ["data=public-or-sample"])
     found = {}
-    for data_set in cooking.data_sets(run):
+    for data_set in cooking_data(run):
         for kind in ("one-pass", "tslm"):
-            system = cooking.system(cooking.setup(smoke, kind), data_set)
-            result = system.result(run, "test")
+            system = finetune(data_set, method=kind, run=smoke)
+            result = system.result("test")
             found[result.task, kind] = (result.data, *result.scores)
-            assert system.grids("test")[0][0].entities == data_set.gold[0].entities
+            assert system.predictions()[0][0].entities == data_set.grids("test")[0].entities
     assert found["npn", "tslm"] == found["npn", "one-pass"] == ("NPN-Cooking", "location_accuracy")
     assert found["npn-koala", "tslm"] == ("NPN-Cooking, KOALA split", "change_f1")
 
 
 def test_a_stand_in_is_never_filed_under_npns_name(smoke):
-    (data_set,) = cooking.data_sets(smoke)
-    result = cooking.systems(smoke, data_set)[-1].result(smoke, "test")
+    (data_set,) = cooking_data(smoke)
+    result = finetune(data_set, method=most_common_location, run=smoke).result("test")
     assert (result.task, result.data) == ("sample-cooking", "built-in sample")
     for fold in data_set.folds:
-        assert {grid.procedure.id for grid in fold.train}.isdisjoint(grid.procedure.id for grid in fold.test)
+        assert {grid.procedure.id for grid in fold["train"]}.isdisjoint(
+            grid.procedure.id for grid in fold["test"]
+        )
 
 
 def test_baselines():

@@ -13,10 +13,9 @@ from clmsm_lib.data.labelled import labelled_grids
 from clmsm_lib.data.propara import Label, worker_grid
 from clmsm_lib.pipeline.retraining import retrain
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import default
-from clmsm_lib.pipeline.stages.entities import found
-from clmsm_lib.tracking.finetune import Lesson, merged, teach
-from clmsm_lib.tracking.proposal import load_proposer, save_proposer, train_proposer
+from clmsm_lib.pipeline.stages import tracking
+from clmsm_lib.tracking.finetune import Answers, merged, train_on_answers
+from clmsm_lib.tracking.proposal import load_proposer, proposal_scores, save_proposer, train_proposer
 from clmsm_lib.tracking.reading import Reading, full_example
 from clmsm_lib.tracking.stored import adapted_tracker, load_tracker, save_tracker
 from clmsm_lib.training.encoders import load_tokenizer
@@ -65,7 +64,7 @@ def test_adapters_learn_a_grid_and_are_stored_without_their_base(tiny_encoder, t
         adapted_tracker(adapters, seed=0),
         Course(epochs=1, optimiser=Optimiser(learning_rate=3e-3)),
     )
-    teach(model, [Lesson(GOLD, [GOLD])] * 60, course, Speed(), 0, tmp_path, lambda _: 0.0)
+    train_on_answers(model, [Answers(GOLD, [GOLD])] * 60, course, Speed(), 0, tmp_path, lambda _: 0.0)
     save_tracker(model, tmp_path / "kept", {})
     assert sorted(file.name for file in (tmp_path / "kept").iterdir()) == ["clmsm.json", "heads.safetensors"]
     loaded = load_tracker(tmp_path / "kept")
@@ -92,7 +91,10 @@ def test_the_proposer_learns_what_changes_and_keeps_it_when_saved(tiny_encoder, 
 
 
 def test_proposals_are_scored_by_their_last_words():
-    assert found(lambda _: ["hot water", "oven", "pan"], [GOLD]) == {"precision": 33.3, "recall": 50.0}
+    assert proposal_scores(lambda _: ["hot water", "oven", "pan"], [GOLD]) == {
+        "precision": 33.3,
+        "recall": 50.0,
+    }
 
 
 def test_the_held_out_procedures_are_not_among_those_trained_on():
@@ -124,7 +126,7 @@ def test_the_first_stored_format_of_each_tracker_opens(tmp_path, monkeypatch):
 
 
 def test_retraining_writes_a_tracker_its_card_and_its_scores(tiny_encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(default, "labelled_grids", lambda *which: labelled_grids(*which)[::16])
+    monkeypatch.setattr(tracking, "labelled_grids", lambda *which: labelled_grids(*which)[::16])
     member = {"adapters": {"base": str(tiny_encoder), "frozen_layers": 1}, "epochs": 1, "propara_passes": 1}
     best = {"default": member, "ensemble": {"large": member, "default_seeds": 2, "draws": 4}}
     run = Run.open("smoke", ["name=retraining", *assignments(best, "best.")])

@@ -3,7 +3,7 @@ import pytest
 from clmsm_lib import Grid, Procedure, Track
 from clmsm_lib.config import Optimiser, Speed, TrackerSettings, TslmSettings
 from clmsm_lib.tracking import tslm
-from clmsm_lib.tracking.finetune import finetune, new_tracker
+from clmsm_lib.tracking.finetune import new_tracker, train_tracker
 from clmsm_lib.tracking.reading import OFFSETS, REACH, Reading
 from clmsm_lib.tracking.stored import load_tracker, save_tracker
 from clmsm_lib.tracking.text import Text, keys_of
@@ -23,7 +23,7 @@ def trained(kind, encoder, grid, folder, epochs=60, **settings):
     model = new_tracker(kind, encoder, sparse=grid is SPARSE)
     optimiser = Optimiser(learning_rate=5e-3, head_learning_rate=2e-2 if kind == "tslm" else 2e-3)
     section = TslmSettings if kind == "tslm" else TrackerSettings
-    finetune(model, [grid], section(epochs=epochs, optimiser=optimiser, **settings), Speed(), 0, folder)
+    train_tracker(model, [grid], section(epochs=epochs, optimiser=optimiser, **settings), Speed(), 0, folder)
     return model
 
 
@@ -119,8 +119,8 @@ def test_procedures_that_share_a_pass_get_the_scores_and_the_losses_that_they_ge
     model = new_tracker("one-pass", tiny_encoder, sparse=False).eval()
     short = Grid(Procedure(STORY.steps[:1]), tuple(Track(t.name, t.states[:2]) for t in GOLD.tracks[:1]))
     queries = [GOLD.query, short.query, (Procedure(STORY.steps * 30), ["water"]), GOLD.query]
-    for query, together in zip(queries, model.opinions(queries), strict=True):
-        assert together.tags == pytest.approx(next(model.opinions([query])).tags, abs=1e-4)
+    for query, together in zip(queries, model.scores(queries), strict=True):
+        assert together.tags == pytest.approx(next(model.scores([query])).tags, abs=1e-4)
     assert model.track_all([(STORY, []), short.query]) == [Grid(STORY, ()), model.track(*short.query)]
     examples = [model.examples(grid)[0] for grid in (GOLD, short)]
     alone = [model([example])["loss"].item() for example in examples]

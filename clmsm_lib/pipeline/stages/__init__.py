@@ -1,1 +1,1 @@
-"""What each notebook computes, as stages that are built once and cached."""
+"""Each method as stages, which are built once and cached. torch is imported only when one is built."""

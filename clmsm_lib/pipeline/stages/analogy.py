@@ -14,17 +14,17 @@ from clmsm_lib.analogy.syntax import Parse, parse
 from clmsm_lib.analogy.tracker import AnalogicalTracker, fit_weights, save_case_base, with_confidences
 from clmsm_lib.analogy.validation import mistakes, validate
 from clmsm_lib.config import LIFTED, AnalogySettings, MatchingWeights
-from clmsm_lib.data.catalog import PARSER, PARSER_VERSION
-from clmsm_lib.data.propara import Split, rows_of
+from clmsm_lib.data.propara import rows_of
 from clmsm_lib.metrics.calibration import calibration
 from clmsm_lib.metrics.intervals import Estimate, Measurement
-from clmsm_lib.metrics.propara import measure
 from clmsm_lib.pipeline.cache import Stage
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages.propara import Benchmark, System, benchmark, write_predictions
-from clmsm_lib.procedure import UNKNOWN, Grid, Procedure, Track
+from clmsm_lib.pipeline.stages.tracking import TrackingData, one_by_one, propara
+from clmsm_lib.pipeline.systems import System
+from clmsm_lib.procedure import Grid, Procedure
 from clmsm_lib.report.results import Result
 from clmsm_lib.storage import write_json
+from clmsm_lib.tracking.baselines import no_change
 
 ONTOLOGY, PARSES, CASES = "ontology.json", "parses.json", "cases.json"
 SCORES, MISTAKES = "scores.json", "mistakes.json"
@@ -45,10 +45,6 @@ EXAMPLE = Procedure(
 _PARSES = TypeAdapter(dict[str, Parse])
 
 
-def ontology_label(run: Run) -> str:
-    return CORE if run.source("nltk_data").is_sample else FULL
-
-
 def ontology(run: Run) -> Stage:
     lexicons = run.source("nltk_data")
 
@@ -64,15 +60,14 @@ def ontology(run: Run) -> Stage:
 
 def parses(run: Run) -> Stage:
     """Of the training and dev sentences. The test set is parsed as it is predicted."""
-    data = benchmark(run)
+    data = propara(run.source("propara"))
 
     def build(folder: Path) -> None:
-        procedures = [grid.procedure for split in ("train", "dev") for grid in data.split(split).grids]
+        procedures = [grid.procedure for split in ("train", "dev") for grid in data.grids(split)]
         steps = dict.fromkeys(step for procedure in (EXAMPLE, *procedures) for step in procedure.steps)
         (folder / PARSES).write_bytes(_PARSES.dump_json({step: parse(step) for step in steps}))
 
-    settings = {"parser": [PARSER, PARSER_VERSION], "example": EXAMPLE.steps}
-    return Stage("analogy-parses", build, settings, (data.source,))
+    return data.stage("parses", build)
 
 
 def stored_ontology(run: Run) -> Ontology:
@@ -86,16 +81,16 @@ def stored_parser(run: Run) -> Callable[[str], Parse]:
 
 
 def cases(run: Run) -> Stage:
-    data, weights = benchmark(run), run.settings.analogy.matching
+    data, weights = propara(run.source("propara")), run.settings.analogy.matching
 
     def build(folder: Path) -> None:
-        memory = _taught(data.split("train").grids, stored_ontology(run), weights, stored_parser(run))
+        memory = _learnt(data.grids("train"), stored_ontology(run), weights, stored_parser(run))
         write_memory(folder / CASES, memory)
 
     return Stage("analogy-cases", build, {"matching": weights}, (ontology(run), parses(run)))
 
 
-def _taught(
+def _learnt(
     grids: Sequence[Grid], known: Ontology, weights: MatchingWeights, parser: Callable[[str], Parse]
 ) -> Memory:
     return pooled(
@@ -108,23 +103,28 @@ def tracker(run: Run) -> AnalogicalTracker:
     return AnalogicalTracker(memory, stored_ontology(run), run.settings.analogy, stored_parser(run))
 
 
-def aqa(run: Run) -> System:
-    """The system on the dev and test sets. Nothing in it is random, so it has one seed."""
-    data, settings = benchmark(run), run.settings.analogy
+def _predictions(run: Run) -> Stage:
+    data, settings = propara(run.source("propara")), run.settings.analogy
 
     def build(folder: Path) -> None:
-        ready = tracker(run)
-        for split in ("dev", "test"):
-            write_predictions(ready, data, split, folder)
+        data.predict(lambda _: one_by_one(tracker(run)), folder)
 
-    keyed = {"ranking": settings.ranking, "common_sense": settings.common_sense}
-    stage = Stage("analogy-predictions", build, keyed, (cases(run),))
-    return System("aqa", data, {0: stage}, "none (symbolic)", f"one pass over train; {ontology_label(run)}")
+    return data.stage(
+        "analogy", build, cases(run), ranking=settings.ranking, common_sense=settings.common_sense
+    )
+
+
+def aqa(run: Run) -> System:
+    """The system on the dev and test sets. Nothing in it is random, so it has one seed."""
+    budget = f"one pass over train; {CORE if run.source('nltk_data').is_sample else FULL}"
+    return System(
+        run, "aqa", propara(run.source("propara")), {0: _predictions(run)}, "none (symbolic)", lambda: budget
+    )
 
 
 def validation(run: Run) -> Stage:
     """Cross-validation and dev scores of the system and of each ablation, and its mistakes in both."""
-    data, settings = benchmark(run), run.settings.analogy
+    data, settings = propara(run.source("propara")), run.settings.analogy
 
     def build(folder: Path) -> None:
         _validate_into(folder, data, stored_ontology(run), settings, stored_parser(run))
@@ -133,9 +133,13 @@ def validation(run: Run) -> Stage:
 
 
 def _validate_into(
-    folder: Path, data: Benchmark, known: Ontology, settings: AnalogySettings, parser: Callable[[str], Parse]
+    folder: Path,
+    data: TrackingData,
+    known: Ontology,
+    settings: AnalogySettings,
+    parser: Callable[[str], Parse],
 ) -> None:
-    golds = data.split("train").grids, data.split("dev").grids
+    golds = data.grids("train"), data.grids("dev")
     whole = validate(*golds, known, settings, parser)
     variants: dict[str, Sequence[Sequence[Decision]]] = {WHOLE: whole}
     for name, change in LIFTED.items():
@@ -145,30 +149,21 @@ def _validate_into(
         if smaller.label != known.label:
             variants[smaller.label] = validate(*golds, smaller, settings, parser)
     grids = {name: [[each.grid for each in split] for split in splits] for name, splits in variants.items()}
-    grids[NO_CHANGE] = [list(map(_unchanging, split)) for split in golds]
+    grids[NO_CHANGE] = [[no_change([])(*gold.query) for gold in split] for split in golds]
 
-    def measured(split: str, predicted: Sequence[Grid]) -> Mapping[str, Measurement]:
-        return measure(data.split(split), [rows_of(predicted)])
-
-    scores, reference = {}, measured("train", grids[WHOLE][0])
+    scores, reference = {}, _measured(data, "train", grids[WHOLE][0])
     for name, (held_out, dev) in grids.items():
-        crossed = measured("train", held_out)
+        crossed = _measured(data, "train", held_out)
         scores[name] = {
             "f1": crossed["f1"].value,
             "change": asdict(crossed["f1"].minus(reference["f1"])),
             "macro": crossed["macro"].value,
-            "dev_f1": measured("dev", dev)["f1"].value,
+            "dev_f1": _measured(data, "dev", dev)["f1"].value,
         }
     estimates = {name: asdict(measurement.estimate()) for name, measurement in reference.items()}
     write_json(folder / SCORES, {"cross_validation": estimates, "ablations": scores})
     pairs = zip(golds[0] + golds[1], whole[0] + whole[1], strict=True)
     write_json(folder / MISTAKES, [mistake._asdict() for pair in pairs for mistake in mistakes(*pair)])
-
-
-def _unchanging(gold: Grid) -> Grid:
-    return replace(
-        gold, tracks=tuple(Track(each.name, (UNKNOWN,) * len(each.states)) for each in gold.tracks)
-    )
 
 
 def cross_validation_result(run: Run) -> Result:
@@ -177,32 +172,41 @@ def cross_validation_result(run: Run) -> Result:
     scores = {
         name: Estimate(**each) for name, each in validation(run).read(SCORES)["cross_validation"].items()
     }
-    about = system.data.label, system.encoder, system.budget
-    return run.record(Result("propara-cross-validation", system.name, split, *about, (0,), scores))
+    about = system.data.label, system.encoder, system.budget()
+    return run.record(
+        Result(
+            "propara-cross-validation",
+            system.name,
+            split,
+            *about,
+            (0,),
+            scores,
+            changes=", ".join(sorted(run.changes)),
+        )
+    )
 
 
-def write_shipped(run: Run, folder: Path) -> dict[str, Any]:
+def write_case_base(run: Run, folder: Path) -> dict[str, Any]:
     """Fill a folder as `clmsm_lib/shipped/aqa/` is filled, and return the figures of its model card."""
-    data, settings, known, parser = benchmark(run), run.settings.analogy, core_ontology(), stored_parser(run)
-    train, dev = data.split("train"), data.split("dev")
-    held_out, decided = validate(train.grids, dev.grids, known, settings, parser)
-    weights = fit_weights(train.grids, held_out)
-    memory = _taught(train.grids, known, settings.matching, parser)
+    data, settings = propara(run.source("propara")), run.settings.analogy
+    known, parser, train, dev = core_ontology(), stored_parser(run), data.grids("train"), data.grids("dev")
+    held_out, decided = validate(train, dev, known, settings, parser)
+    weights, memory = fit_weights(train, held_out), _learnt(train, known, settings.matching, parser)
 
-    def scores(split: Split, decisions: Sequence[Decision]) -> dict[str, float]:
-        measured = measure(split, [rows_of(each.grid for each in decisions)])
+    def scores(split: str, decisions: Sequence[Decision]) -> dict[str, float]:
+        measured = _measured(data, split, [each.grid for each in decisions])
         return {name: round(measured[name].value, 1) for name in ("f1", "macro")}
 
     summary = {
         "data": data.label,
         "cases": len(memory.cases),
-        "cross_validation": scores(train, held_out),
-        "dev": scores(dev, decided),
-        "calibration": calibration(dev.grids, [with_confidences(each, weights) for each in decided]),
+        "cross_validation": scores("train", held_out),
+        "dev": scores("dev", decided),
+        "calibration": calibration(dev, [with_confidences(each, weights) for each in decided]),
     }
     save_case_base(memory, settings, weights, folder, summary)
     return summary
 
 
-def plan_analogical_qa(run: Run) -> list[Stage]:
-    return [validation(run), *aqa(run).stages.values()]
+def _measured(data: TrackingData, split: str, predicted: Sequence[Grid]) -> Mapping[str, Measurement]:
+    return data.score(split, data.grids(split), [rows_of(predicted)])

@@ -1,58 +1,55 @@
-"""The corpus, its tokens and its triplets."""
+"""The corpus, its tokens and its triplets; and the encoders that read them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from clmsm_lib.config import CorpusSettings, TripletSettings
-from clmsm_lib.corpus.build import build_corpus, read_sources
+from clmsm_lib.config import TINY, CorpusSettings, TripletSettings
+from clmsm_lib.corpus.build import read_sources, write_corpus
 from clmsm_lib.corpus.names import read_roots, read_vectors, write_roots, write_vectors
 from clmsm_lib.corpus.store import Corpus, write_tokens
-from clmsm_lib.corpus.triplets import export_triplets, mine, paired_dishes, read_triplets, write_triplets
+from clmsm_lib.corpus.triplets import check_positives, dishes_in, mine, write_triplets
 from clmsm_lib.data.ara import ara_procedures
-from clmsm_lib.data.catalog import CATALOG, PARSER, PARSER_VERSION
+from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.data.cooking import read_koala, read_npn, read_r2vq
 from clmsm_lib.data.records import Record
-from clmsm_lib.data.sample import sample_recipes
+from clmsm_lib.data.sample import sample_processes, sample_recipes
 from clmsm_lib.errors import InputError
-from clmsm_lib.pipeline.cache import Input, Source, Stage
+from clmsm_lib.pipeline.cache import SAMPLE, Input, NamedModel, Source, Stage
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages.encoders import named_encoder
 from clmsm_lib.procedure import Procedure
+from clmsm_lib.storage import digest_of
 
-CORPORA = {
-    "recipes": "recipe archive",
-    "recipe1m": "Recipe1M+",
-    "recipenlg": "RecipeNLG",
-    "foodcom": "Food.com",
-    "storyboarding": "Storyboarding",
-}
-"""The data sets that `corpus.sources` can name, and what tables call them."""
+CORPORA = ("recipes", "recipe1m", "recipenlg", "foodcom", "storyboarding")
+"""The data sets that `corpus.sources` can name."""
 _HELD_BACK = ("dev", "test")
-_BENCHMARKS: dict[str, tuple[str, Callable[[Path], list[Procedure]]]] = {
-    "ara": ("ARA", ara_procedures),
-    "r2vq": ("R2VQ", lambda folder: [grid.procedure for grid in read_r2vq(folder)]),
-    "npn": (
-        "NPN-Cooking",
-        lambda folder: [
-            grid.procedure
-            for name, grids in read_npn(folder).splits.items()
-            if name in _HELD_BACK
-            for grid in grids
-        ],
-    ),
-    "npn-koala": (
-        "NPN-Cooking (KOALA)",
-        lambda folder: [grid.procedure for split in _HELD_BACK for grid in read_koala(folder, split)],
-    ),
+_BENCHMARKS: dict[str, Callable[[Path], list[Procedure]]] = {
+    "ara": ara_procedures,
+    "r2vq": lambda folder: [grid.procedure for grid in read_r2vq(folder)],
+    "npn": lambda folder: [
+        grid.procedure for name, own in read_npn(folder).splits.items() if name in _HELD_BACK for grid in own
+    ],
+    "npn-koala": lambda folder: [
+        grid.procedure for split in _HELD_BACK for grid in read_koala(folder, split)
+    ],
 }
+
+
+def named_encoder(name: str) -> Input:
+    return Stage("tiny-encoder", _write_tiny, inputs=(SAMPLE,)) if name == TINY else NamedModel(name)
+
+
+def _write_tiny(folder: Path) -> None:
+    from clmsm_lib.training.encoders import write_tiny_encoder
+
+    procedures = [*(grid.procedure for grid in sample_processes("train")), *sample_recipes(300)]
+    write_tiny_encoder((text for p in procedures for text in (p.title, *p.ingredients, *p.steps)), folder)
 
 
 def sources(run: Run) -> list[Source]:
-    """What the corpus is read from. The sample stands in only when no source at all is at hand."""
-    named = [
-        run.source(name) if name in CORPORA else _own_source(name) for name in run.settings.corpus.sources
-    ]
+    """What the profile's corpus is read from. The sample stands in only when no source at all is at hand."""
+    names = run.settings.corpus.sources
+    named = [run.source(name) if name in CORPORA else _own_source(name) for name in names]
     return [source for source in named if not source.is_sample] or named[:1]
 
 
@@ -65,122 +62,78 @@ def _own_source(name: str) -> Source:
     return Source(path.resolve().name, path)
 
 
-def corpus_label(run: Run) -> str:
-    """What to call the corpus in a table or a figure."""
-    return ", ".join(map(_label, sources(run)))
+def records_of(source: Source, run: Run) -> Iterable[Record]:
+    """The raw records of one of the profile's sources."""
+    if source.is_sample:
+        return sample_recipes(run.settings.corpus.sample_recipes)
+    paths = [each.path for each in sources(run)]  # what is skipped in one can depend on the others
+    return read_sources(paths)[paths.index(source.path)][1]
 
 
-def _label(source: Source) -> str:
-    return source.label(CORPORA.get(source.name, source.name))
-
-
-def _benchmarks(run: Run) -> list[Source]:
-    """Those that can be downloaded are asked for now, so that the corpus does not change when they arrive."""
+def profile_corpus(run: Run) -> Stage:
+    """Benchmarks that can be downloaded are asked for now, so that the corpus stays when they arrive."""
+    settings, origins = run.settings.corpus, sources(run)
+    is_sample, labels = origins[0].is_sample, [source.label for source in origins]
     found = (
         run.source(name) if CATALOG[name].downloads else run.optional_source(name) for name in _BENCHMARKS
     )
-    return [source for source in found if source and not source.is_sample]
-
-
-def corpus(run: Run) -> Stage:
-    settings, origins = run.settings.corpus, sources(run)
-    is_sample = origins[0].is_sample
-    benchmarks = [] if is_sample else _benchmarks(run)
+    benchmarks = [] if is_sample else [source for source in found if source and not source.is_sample]
 
     def build(folder: Path) -> None:
-        streams: list[Iterable[Record]] = (
-            [sample_recipes(settings.sample_recipes)]
-            if is_sample
-            else [
-                records
-                for _, records in read_sources([source.path for source in origins], settings.steps_field)
-            ]
-        )
-        kept_out = {_BENCHMARKS[each.name][0]: _BENCHMARKS[each.name][1](each.path) for each in benchmarks}
-        build_corpus(list(zip(map(_label, origins), streams, strict=True)), folder, settings, kept_out)
+        streams = [records_of(source, run) for source in origins]
+        kept_out = {each.label: _BENCHMARKS[each.name](each.path) for each in benchmarks}
+        write_corpus(list(zip(labels, streams, strict=True)), folder, settings, kept_out)
 
     key = settings.model_dump(exclude={"sources"} if is_sample else {"sources", "sample_recipes"})
-    return Stage("corpus", build, {**key, "sources": list(map(_label, origins))}, (*origins, *benchmarks))
+    return Stage("corpus", build, {**key, "sources": labels}, (*origins, *benchmarks))
 
 
-def tokens(run: Run, encoder: Input) -> Stage:
-    return tokens_of(corpus(run), encoder)
+def own_corpus(paths: Sequence[Path], procedures: Sequence[Procedure], settings: CorpusSettings) -> Stage:
+    """A user's files and procedures. Every dish is kept, whatever `unpaired_share` says."""
+    settings = settings.model_copy(update={"unpaired_share": 1.0})
+    streams = [*read_sources(paths), *[("procedures", procedures)] * bool(procedures)]
+    given = {"names": [path.name for path in paths], "procedures": digest_of([*map(asdict, procedures)])}
+    return Stage(
+        "own-corpus",
+        lambda folder: write_corpus(streams, folder, settings),
+        {**settings.model_dump(exclude={"sources", "sample_recipes"}), **given},
+        tuple(Source(path.name, path) for path in paths),
+    )
 
 
-def tokens_of(recipes: Input, encoder: Input) -> Stage:
+def tokens_of(corpus: Input, encoder: Input) -> Stage:
     def build(folder: Path) -> None:
         from clmsm_lib.training.encoders import load_tokenizer
 
-        write_tokens(Corpus(recipes.path), load_tokenizer(encoder.path), folder)
+        write_tokens(Corpus(corpus.path), load_tokenizer(encoder.path), folder)
 
-    return Stage("tokens", build, inputs=(recipes, encoder))
+    return Stage("tokens", build, inputs=(corpus, encoder))
 
 
-def name_stages(recipes: Input, settings: TripletSettings) -> tuple[Stage, Stage]:
+def name_stages(corpus: Input, settings: TripletSettings) -> tuple[Stage, Stage]:
     """The dish names' noun roots and vectors, which outlast a change to the other triplet settings."""
     encoder = named_encoder(settings.name_encoder)
 
     def names() -> list[str]:
-        return paired_dishes(Corpus(recipes.path)).names
+        dishes = dishes_in(Corpus(corpus.path))
+        if settings.same_dish == 1 or not dishes.names:
+            check_positives(dishes)  # before any model is loaded
+        return dishes.names
 
-    parser = {"parser": f"{PARSER} {PARSER_VERSION}"}
     return (
-        Stage("name-roots", lambda folder: write_roots(names(), folder), parser, (recipes,), version=2),
+        Stage("name-roots", lambda folder: write_roots(names(), folder), {}, (corpus,)),
         Stage(
-            "name-vectors",
-            lambda folder: write_vectors(names(), encoder.path, folder),
-            {},
-            (recipes, encoder),
+            "name-vectors", lambda folder: write_vectors(names(), encoder.path, folder), {}, (corpus, encoder)
         ),
     )
 
 
-def triplets(run: Run) -> Stage:
-    return triplets_of(corpus(run), run.settings.triplets)
+def triplets_of(corpus: Input, settings: TripletSettings) -> Stage:
+    roots, vectors = name_stages(corpus, settings)
 
+    def build(folder: Path) -> None:
+        stored = Corpus(corpus.path)
+        mined, summary = mine(dishes_in(stored), read_vectors(vectors.path), read_roots(roots.path), settings)
+        write_triplets(mined, {**summary, "corpus": stored.summary["digest"]}, folder)
 
-def triplets_of(recipes: Input, settings: TripletSettings) -> Stage:
-    return Stage(
-        "triplets",
-        lambda folder: _mine_into(folder, recipes, settings),
-        settings.model_dump(exclude={"name_encoder"}),
-        (recipes, *name_stages(recipes, settings)),
-    )
-
-
-def _mine_into(folder: Path, recipes: Input, settings: TripletSettings) -> dict[str, Any]:
-    stored, (roots, vectors) = Corpus(recipes.path), name_stages(recipes, settings)
-    mined, summary = mine(paired_dishes(stored), read_vectors(vectors.path), read_roots(roots.path), settings)
-    summary["corpus"] = stored.summary["digest"]
-    write_triplets(mined, summary, folder)
-    return summary
-
-
-def stored_corpus(folder: Path) -> Source:
-    """A folder that `clmsm corpus` made, as the input of `tokens_of` and `triplets_of`."""
-    return Source("corpus", Corpus(folder).folder)
-
-
-def corpus_from_files(paths: Sequence[Path], folder: Path, settings: CorpusSettings) -> dict[str, Any]:
-    """Fill `folder` for `clmsm corpus`. Every dish is kept, whatever `unpaired_share` says."""
-    return build_corpus(
-        read_sources(paths, settings.steps_field), folder, settings.model_copy(update={"unpaired_share": 1.0})
-    )
-
-
-def triplets_from_corpus(
-    corpus_folder: Path, folder: Path, settings: TripletSettings, easy: bool = False
-) -> dict[str, Any]:
-    """Fill `folder` for `clmsm triplets`. Both kinds are stored; `triplets.jsonl` lists the chosen one."""
-    summary = _mine_into(folder, stored_corpus(corpus_folder), settings)
-    mined = read_triplets(folder)
-    export_triplets(Corpus(corpus_folder), mined.easy if easy else mined.hard, folder / "triplets.jsonl")
-    return {"kind": "easy" if easy else "hard", **summary}
-
-
-def plan_corpus(run: Run) -> list[Stage]:
-    return [corpus(run), tokens(run, named_encoder(run.settings.encoder))]
-
-
-def plan_triplets(run: Run) -> list[Stage]:
-    return [triplets(run)]
+    return Stage("triplets", build, settings.model_dump(exclude={"name_encoder"}), (corpus, roots, vectors))

@@ -1,108 +1,96 @@
 """Pre-trained encoders, and their objectives on held-out dishes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
+from clmsm_lib.config import PretrainingSettings, Speed
+from clmsm_lib.corpus.store import Tokens
+from clmsm_lib.corpus.triplets import read_triplets
+from clmsm_lib.data.files import read_json
 from clmsm_lib.metrics.intervals import Measurement, ratio
 from clmsm_lib.pipeline.cache import Input, Stage
-from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import corpus
-from clmsm_lib.pipeline.stages.encoders import named_encoder, short_name
-from clmsm_lib.pretraining.job import Job
-from clmsm_lib.report.results import Result
 from clmsm_lib.storage import write_json
 
-SCORES, EXAMPLE = "scores.json", "example.json"
+_SCORES = "predictions.json"
 _SHARED = {"attention_dropout", "max_tokens", "shortest_share", "triplets_per_update", "optimiser", "seed"}
 _OWN = {"untouched": {"head_updates"}, "recipes": {"mlm_updates"}}
 _VARIANT = {"updates", "alpha", "margin", "mlm_head"}
 _PAPER_RECIPES, _TOKENS_A_RECIPE = 2_537_065, 220  # for estimates before the corpus is read
 
 
-def pretrained(run: Run, variant: str, base: str | None = None) -> Input:
-    """A variant of the encoder named `base`, by default the profile's."""
-    if variant == "untouched":
-        return named_encoder(base or run.settings.encoder)
-    return training(run, variant, base)
-
-
-def training(run: Run, variant: str, base: str | None = None, recipes: Input | None = None) -> Stage:
-    """The stage that trains a variant. That of `untouched` only adds an MLM head where none is shipped."""
-    settings = run.settings.pretraining
-    original = pretrained(run, "untouched", base)
-    previous = {"untouched": None, "recipes": "untouched"}.get(variant, "recipes")
-    start = training(run, previous, base, recipes) if previous else original
-    recipes = recipes or corpus.corpus(run)
-    tokens, triplets = corpus.tokens_of(recipes, original), corpus.triplets_of(recipes, run.settings.triplets)
+def trained(
+    variant: str,
+    start: Input,
+    tokens: Input,
+    triplets: Input | None,
+    settings: PretrainingSettings,
+    speed: Speed,
+    **functions: Any,
+) -> Stage:
+    """`functions` are a user's `loss` and `masking`. `untouched` only adds a missing MLM head."""
 
     def build(folder: Path) -> None:
-        paths = {"encoder": start.path, "tokens": tokens.path, "triplets": triplets.path, "out": folder}
-        Job(variant=variant, settings=settings, speed=run.settings.speed, **paths).run()
+        from clmsm_lib.pretraining.train import Job
 
+        paths: dict[str, Any] = {
+            "encoder": start.path,
+            "tokens": tokens.path,
+            "triplets": triplets and triplets.path,
+        }
+        Job(variant=variant, settings=settings, speed=speed, out=folder, **paths, **functions).run()
+
+    used = settings.model_dump(include=_SHARED | _OWN.get(variant, _VARIANT))
+    if "loss" in functions:  # which may compare the triplets of one pass with each other
+        used |= speed.model_dump(include={"micro_batch_tokens", "processes"})
     sizes = {"untouched": (settings.head_updates, 0), "recipes": (settings.mlm_updates, _PAPER_RECIPES)}
     updates, epoch = sizes.get(variant, (settings.updates, 3 * _PAPER_RECIPES))
     return Stage(
         "mlm-head" if variant == "untouched" else f"pretrain-{variant}",
         build,
-        settings.model_dump(include=_SHARED | _OWN.get(variant, _VARIANT)),
-        (start, tokens, triplets),
+        used,
+        (start, tokens, *filter(None, [triplets])),
+        code=functions,
         tokens=(3 * settings.triplets_per_update * updates or epoch) * _TOKENS_A_RECIPE,
     )
 
 
-def held_out(run: Run, variant: str) -> Stage:
-    settings = run.settings.pretraining
-    encoder = training(run, variant)
-    _, tokens, triplets = encoder.inputs
-    chosen = (settings.max_tokens, settings.shortest_share, settings.held_out_triplets)
-
+def held_out(encoder: Stage, tokens: Input, triplets: Input, settings: PretrainingSettings) -> Stage:
     def build(folder: Path) -> None:
-        from clmsm_lib.corpus.store import Tokens
-        from clmsm_lib.corpus.triplets import read_triplets
-        from clmsm_lib.pretraining.held_out import score_held_out
+        from clmsm_lib.pretraining.train import score_held_out
 
-        scores = score_held_out(
-            encoder.path, Tokens(tokens.path), read_triplets(triplets.path).held_out, *chosen
-        )
-        write_json(folder / EXAMPLE, scores.pop("example"))
-        write_json(folder / SCORES, scores)
+        rows = read_triplets(triplets.path).held_out
+        write_json(folder / _SCORES, score_held_out(encoder.path, Tokens(tokens.path), rows, settings))
 
     used = settings.model_dump(include={"max_tokens", "shortest_share", "held_out_triplets"})
-    return Stage(f"held-out-{variant}", build, used, (encoder, tokens, triplets), version=2)
+    return Stage("held-out", build, used, (encoder, tokens, triplets))
 
 
-def measure_held_out(run: Run, variant: str) -> dict[str, Measurement]:
-    return measure(held_out(run, variant).read(SCORES))
+@dataclass(frozen=True)
+class HeldOutDishes:
+    """The two objectives as a `Benchmark`. Its label counts the triplets, so it must wait for them."""
 
+    describe: Callable[[], str]
+    task = "pretraining"
+    splits = MappingProxyType({"test": "held-out"})
 
-def measure(scores: Mapping[str, list[list[float]]]) -> dict[str, Measurement]:
-    return {
-        "masked_step_loss": Measurement([np.array(scores["masked"])], ratio),
-        "triplet_accuracy": Measurement([np.array(scores["triplet"])]),
-    }
+    @property
+    def label(self) -> str:
+        return self.describe()
 
+    def file(self, split: str) -> str:
+        return _SCORES
 
-def budget(run: Run, variant: str, base: str | None = None) -> str:
-    """How much pre-training an encoder has had, in words."""
-    if variant == "untouched":
-        return "no pre-training"
-    summary, name = training(run, variant, base).read(), "MLM" if variant == "recipes" else variant
-    own = f"{name} {summary['updates']:,} updates ({summary['tokens']:,} tokens)"
-    if variant == "recipes":
-        return own + " on the built-in sample" * corpus.sources(run)[0].is_sample
-    return f"{budget(run, 'recipes', base)}, {own}"
+    def read(self, split: str, file: Path) -> Mapping[str, list[list[float]]]:
+        return read_json(file)
 
-
-def held_out_result(run: Run, variant: str, system: str | None = None) -> Result:
-    settings, stage = run.settings, held_out(run, variant)
-    scores = {name: measurement.estimate() for name, measurement in measure_held_out(run, variant).items()}
-    data = f"{corpus.corpus_label(run)}, {len(stage.read(SCORES)['triplet'])} triplets"
-    method = (short_name(settings.encoder), budget(run, variant), (settings.pretraining.seed,))
-    result = Result("pretraining", system or variant, "held-out", data, *method, scores)
-    return run.record(result, {f"seed{settings.pretraining.seed}.json": stage.path / SCORES})
-
-
-def plan_pretrain(run: Run) -> list[Stage]:
-    return [held_out(run, variant) for variant in ("recipes", "clmsm")]
+    def measure(self, split: str, files: Sequence[Path]) -> dict[str, Measurement]:
+        seeds = [self.read(split, file) for file in files]
+        return {
+            "masked_step_loss": Measurement([np.array(own["masked"]) for own in seeds], ratio),
+            "triplet_accuracy": Measurement([np.array(own["triplet"]) for own in seeds]),
+        }

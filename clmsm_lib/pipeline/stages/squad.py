@@ -1,45 +1,42 @@
-"""Encoders after the SQuAD 2.0 stage."""
+"""The SQuAD 2.0 stage."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 
+from clmsm_lib.config import Speed, SquadSettings
+from clmsm_lib.data.files import read_json
 from clmsm_lib.data.sample import sample_processes
 from clmsm_lib.data.squad import Question, questions_from, read_squad, squad_file
 from clmsm_lib.metrics.accuracy import exact_match_and_f1
 from clmsm_lib.metrics.intervals import Measurement
-from clmsm_lib.pipeline.cache import Input, Stage
-from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import pretraining
-from clmsm_lib.pipeline.stages.encoders import short_name
+from clmsm_lib.pipeline.cache import Input, Source, Stage
 from clmsm_lib.progress import bar
-from clmsm_lib.report.results import Result
 from clmsm_lib.storage import MANIFEST, write_json, write_versioned
 
+_ANSWERS = "dev.json"
 _ALL_QUESTIONS, _TOKENS_A_QUESTION = 130_319, 170
 
 
-def questions(run: Run, split: str) -> list[Question]:
-    """The profile's share of `train` or `dev`, drawn with a fixed seed."""
-    source, settings = run.source("squad"), run.settings.squad
+def questions(source: Source, split: str, count: int) -> list[Question]:
+    """So many of `train` or `dev`, drawn with a fixed seed; 0 for all."""
     found = (
-        questions_from(sample_processes(split))
-        if source.is_sample
-        else read_squad(squad_file(source.path, split))
+        read_squad(squad_file(source.found, split))
+        if source.found
+        else questions_from(sample_processes(split))
     )
-    count = settings.questions if split == "train" else settings.dev_questions
     return [found[index] for index in np.random.default_rng(0).permutation(len(found))[: count or None]]
 
 
-def trained(run: Run, encoder: Input) -> Stage:
-    settings = run.settings.squad
-
+def trained(source: Source, encoder: Input, settings: SquadSettings, speed: Speed) -> Stage:
     def build(folder: Path) -> None:
         from clmsm_lib.tracking.squad import Answerer
 
-        model, asked = Answerer(encoder.path, settings), questions(run, "train")
-        history = model.fit(asked, run.settings.speed, folder)
+        model, asked = Answerer(encoder.path, settings), questions(source, "train", settings.questions)
+        history = model.fit(asked, speed, folder)
         model.save(folder)
         write_versioned(
             folder / MANIFEST, "question answerer", 1, {"questions": len(asked), "history": history}
@@ -47,64 +44,58 @@ def trained(run: Run, encoder: Input) -> Stage:
 
     used = settings.model_dump(exclude={"dev_questions", "max_answer_tokens"})
     tokens = (settings.questions or _ALL_QUESTIONS) * settings.epochs * _TOKENS_A_QUESTION
-    return Stage("squad", build, used, (encoder, run.source("squad")), tokens=tokens)
+    return Stage("squad", build, used, (encoder, source), tokens=tokens)
 
 
-def answers(run: Run, encoder: Input) -> Stage:
-    """`answers.json`: the answers to `questions(run, "dev")` after training."""
-    model = trained(run, encoder)
+def answers(source: Source, model: Stage | None, settings: SquadSettings) -> Stage:
+    """To the dev questions. With no model, every answer is that there is none."""
 
     def build(folder: Path) -> None:
         from clmsm_lib.tracking.squad import Answerer
         from clmsm_lib.training.encoders import best_device
 
-        answerer = Answerer(model.path, run.settings.squad).to(best_device()).eval()
-        write_json(
-            folder / "answers.json", [answerer.answer(each) for each in bar(questions(run, "dev"), "SQuAD")]
-        )
+        answerer = model and Answerer(model.path, settings).to(best_device()).eval()
+        asked = bar(questions(source, "dev", settings.dev_questions), "SQuAD")
+        write_json(folder / _ANSWERS, [answerer.answer(each) if answerer else "" for each in asked])
 
-    return Stage("squad-answers", build, {"squad": run.settings.squad}, (model,))
-
-
-def label(run: Run) -> str:
-    source = run.source("squad")
-    whole = source.is_sample or squad_file(source.path, "dev").name == "dev-v2.0.json"
-    return source.label("SQuAD 2.0" if whole else "an excerpt of SQuAD 2.0")
+    return Stage("squad-answers", build, {"squad": settings}, (model or source,))
 
 
-def budget(run: Run, encoder: Input) -> str:
-    asked = trained(run, encoder).read()["questions"]
-    return f"{run.source('squad').label('SQuAD')} {asked:,} questions × {run.settings.squad.epochs}"
+@dataclass(frozen=True)
+class SquadData:
+    """`count` dev questions, as a `Benchmark`."""
 
+    source: Source
+    count: int
+    task = "squad"
+    splits = MappingProxyType({"dev": "dev"})
 
-def measure(asked: Sequence[Question], given: Sequence[str]) -> dict[str, Measurement]:
-    """Answerable questions are also scored apart."""
-    exact, f1 = np.array([exact_match_and_f1(a, q.answers) for a, q in zip(given, asked, strict=True)]).T
-    everything, answerable = np.ones(len(asked)), np.array([bool(q.answers) for q in asked])
-    parts = {
-        "exact_match": (exact, everything),
-        "answer_F1": (f1, everything),
-        "answerable_F1": (f1, answerable),
-    }
-    return {name: Measurement([np.c_[won * counted, counted]]) for name, (won, counted) in parts.items()}
+    @property
+    def name(self) -> str:
+        is_whole = self.source.is_sample or squad_file(self.source.path, "dev").name == "dev-v2.0.json"
+        return "an excerpt of " * (not is_whole) + self.source.label
 
+    @property
+    def label(self) -> str:
+        return f"{self.name}, {len(self.gold):,} questions"
 
-def results(run: Run) -> list[Result]:
-    """CLMSM's scores, and those of never answering."""
-    encoder, asked = pretraining.pretrained(run, "clmsm"), questions(run, "dev")
-    stage, data = answers(run, encoder), f"{label(run)}, {len(asked):,} questions"
+    @property
+    def gold(self) -> list[Question]:
+        return questions(self.source, "dev", self.count)
 
-    def result(system: str, given: list[str], model: str, spent: str) -> Result:
-        scores = {name: measurement.estimate() for name, measurement in measure(asked, given).items()}
-        return Result("squad", system, "dev", data, model, spent, (0,), scores)
+    def file(self, split: str) -> str:
+        return _ANSWERS
 
-    spent = f"{pretraining.budget(run, 'clmsm')}, {budget(run, encoder)}"
-    ours = result("clmsm", stage.read("answers.json"), short_name(run.settings.encoder), spent)
-    return [
-        run.record(ours, {"seed0.dev.json": stage.path / "answers.json"}),
-        run.record(result("never-answer", [""] * len(asked), "none", "none")),
-    ]
+    def read(self, split: str, file: Path) -> list[str]:
+        return read_json(file)
 
-
-def plan_squad(run: Run) -> list[Stage]:
-    return [answers(run, pretraining.pretrained(run, "clmsm"))]
+    def measure(self, split: str, files: Sequence[Path]) -> dict[str, Measurement]:
+        """Answerable questions are also scored apart."""
+        right = [question.answers for question in self.gold]
+        seeds = [np.array([*map(exact_match_and_f1, self.read(split, file), right)]) for file in files]
+        every, answerable = np.ones(len(right)), np.array([*map(bool, right)])
+        parts = {"exact_match": (0, every), "answer_F1": (1, every), "answerable_F1": (1, answerable)}
+        return {
+            name: Measurement([np.c_[own[:, column] * counted, counted] for own in seeds])
+            for name, (column, counted) in parts.items()
+        }

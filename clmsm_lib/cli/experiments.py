@@ -1,0 +1,209 @@
+"""The commands that train, score and reproduce. Each calls one function, and prints a summary."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import clmsm_lib
+from clmsm_lib.api.views import printable
+
+_SPACY = "spacy"
+
+
+def _use_data_folder(folder: Path | None) -> None:
+    if folder:
+        os.environ["CLMSM_DATA"] = str(folder.resolve())
+
+
+Profile = Annotated[str, Option(envvar="CLMSM_PROFILE", help="smoke, quick, cpu, paper, or a TOML file.")]
+Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting.")]
+DataFolder = Annotated[Path | None, Option(callback=_use_data_folder, help="Look here first (CLMSM_DATA).")]
+Shape = Annotated[Literal["text", "json"], Option("--format")]
+Out = Annotated[Path, Option(help="The folder to make.")]
+Stored = Annotated[Path, Argument(help="A folder that `clmsm corpus` made.")]
+
+
+def corpus(
+    files: Annotated[
+        list[Path], Argument(help="JSON, JSONL, CSV, Parquet, or folders of text and Markdown.")
+    ],
+    out: Out,
+    profile: Profile = "quick",
+    overrides: Overrides = None,
+    shape: Shape = "text",
+) -> None:
+    """Clean procedures into a corpus."""
+    summary = clmsm_lib.build_corpus(files, out=out, run=clmsm_lib.Run.open(profile, overrides or ())).read()
+    del summary["format"], summary["format_version"]
+    _print(summary, shape, ("read", "kept", "dropped", "first_dropped", "digest"))
+
+
+def triplets(
+    corpus: Stored,
+    out: Out,
+    easy: Annotated[bool, Option("--easy", help="List easy triplets instead of hard ones.")] = False,
+    profile: Profile = "quick",
+    overrides: Overrides = None,
+    shape: Shape = "text",
+) -> None:
+    """Mine triplets from a corpus."""
+    mined = clmsm_lib.mine_triplets(
+        corpus, out=out, easy=easy, run=clmsm_lib.Run.open(profile, overrides or ())
+    )
+    shown = ("kind", "recipes", "triplets", "held_out", "no_positive", "no_negative", "negatives")
+    _print({"kind": "easy" if easy else "hard", **mined.read()}, shape, shown)
+
+
+def pretrain(
+    corpus: Stored,
+    out: Out,
+    variant: Annotated[str, Option(help="clmsm, recipes, cl, msm, cascade, random-span or easy.")] = "clmsm",
+    encoder: Annotated[str | None, Option(help="A model's name or folder; by default the profile's.")] = None,
+    profile: Profile = "quick",
+    overrides: Overrides = None,
+    shape: Shape = "text",
+) -> None:
+    """Adapt an encoder to a corpus: MLM, and then a variant."""
+    run = clmsm_lib.Run.open(profile, overrides or ())
+    summary = clmsm_lib.pretrain(corpus, variant=variant, encoder=encoder, out=out, run=run).summary
+    shown = ("variant", "updates", "tokens", "recipes_read", "recipes_cut")
+    _print({name: summary.get(name) for name in shown}, shape)
+
+
+def finetune(
+    task: Annotated[
+        str, Argument(metavar="TASK|FILE", help="squad, propara, npn, ara, or a file of labelled grids.")
+    ],
+    out: Out,
+    encoder: Annotated[
+        str | None, Option(help="Start here, not from the profile's encoder or the shipped tracker.")
+    ] = None,
+    profile: Profile = "quick",
+    overrides: Overrides = None,
+    data_dir: DataFolder = None,
+    shape: Shape = "text",
+) -> None:
+    """Train on a benchmark, or on your own corrected output of `track`."""
+    system: Any = clmsm_lib.finetune(task, encoder, out=out, run=clmsm_lib.Run.open(profile, overrides or ()))
+    if task == "squad":
+        _print({"data": system.data.name, "questions": system.model.read()["questions"]}, shape)
+    elif task == "ara":
+        _print({"data": system.data.label.removesuffix(" 1.0")}, shape)
+    elif system.data.splits:
+        scores = {name: each.value for name, each in system.measure("dev").items()}
+        _print({"data": system.data.label, "dev": scores}, shape)
+    else:
+        grids = system.data.grids("train")
+        tracks = [track for grid in grids for track in grid.tracks]
+        events = sum(len(track.events) for track in tracks)
+        _print({"procedures": len(grids), "entities": len(tracks), "events": events}, shape)
+
+
+def retrain(
+    name: Literal["default", "best", "entities", "aqa", "aligner"],
+    out: Annotated[Path | None, Option(help="Keep the model in this folder.")] = None,
+    publish: Annotated[bool, Option("--publish", help="Update the checkout's model and scores.")] = False,
+    profile: Profile = "quick",
+    overrides: Overrides = None,
+    data_dir: DataFolder = None,
+    shape: Shape = "text",
+) -> None:
+    """Train a shipped model again, or the best system, and score it."""
+    from clmsm_lib.pipeline import retraining
+
+    _print(retraining.retrain(clmsm_lib.Run.open(profile, overrides or ()), name, out, publish), shape)
+
+
+def evaluate(
+    benchmark: Literal["propara"],
+    predictions: Annotated[Path, Argument(help="In the leaderboard's format, or the older sentence format.")],
+    split: Literal["train", "dev", "test"] = "test",
+    data_dir: DataFolder = None,
+    shape: Shape = "text",
+) -> None:
+    """Score predictions as the official scorers do."""
+    levels: dict[str, dict[str, float]] = {}
+    for row in clmsm_lib.evaluate(predictions, split=split, intervals=False).itertuples():
+        level = "document" if row.score in ("precision", "recall", "f1") else "sentence"
+        levels.setdefault(level, {})[row.score] = row.value
+    _print(levels, shape)
+
+
+def run(
+    profile: Profile = "quick",
+    only: Annotated[str | None, Option(metavar="05,07", help="Run only these notebooks.")] = None,
+    start: Annotated[str | None, Option("--from", metavar="04", help="Start at this notebook.")] = None,
+    overrides: Overrides = None,
+    parameter: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Set a notebook's parameter.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the stages, missing data and compute.")] = False,
+    publish: Annotated[bool, Option("--publish", help="Update notebooks/ and outputs/reference/.")] = False,
+    publish_notebooks: Annotated[bool, Option("--publish-notebooks", help="Update only notebooks/.")] = False,
+    data_dir: DataFolder = None,
+) -> None:
+    """Execute the notebooks into outputs/<profile>/."""
+    from clmsm_lib.config import parse_assignment
+    from clmsm_lib.pipeline import runner
+
+    notebooks, overrides = runner.select(only, start), overrides or []
+    if dry_run:
+        print(*runner.describe(clmsm_lib.Run.open(profile, overrides), notebooks), sep="\n")
+    else:
+        given = dict(map(parse_assignment, parameter or []))
+        publishing = ["notebooks"] * (publish or publish_notebooks) + ["results"] * publish
+        print(f"The outputs are in {runner.run_notebooks(notebooks, profile, overrides, given, publishing)}")
+
+
+def settings(profile: Profile = "quick", overrides: Overrides = None) -> None:
+    """Print every setting, as TOML that --profile accepts."""
+    from clmsm_lib.config import assignments, load_settings
+
+    print(*assignments(load_settings(profile, overrides or []).model_dump(mode="json")), sep="\n")
+
+
+def status(data_dir: DataFolder = None) -> None:
+    """Say what is at hand, and how to get the rest."""
+    from clmsm_lib.data import catalog
+    from clmsm_lib.data.catalog import CATALOG, has_parser
+
+    for name, data_set in CATALOG.items():
+        missing = f"missing. {data_set.origin or f'Run `clmsm data fetch {name}`'}"
+        print(f"{name:14} {catalog.find(name) or missing} (terms: {data_set.terms})")
+    model = "installed" if has_parser() else f"missing. Run `clmsm data fetch {_SPACY}`"
+    print(f"{_SPACY:14} {model}")
+
+
+def fetch(
+    names: Annotated[list[str] | None, Argument(help="By default, all that can be.")] = None,
+    data_dir: DataFolder = None,
+) -> None:
+    """Download what is missing into the cache."""
+    from clmsm_lib.data import catalog
+    from clmsm_lib.data.catalog import CATALOG, install_parser
+
+    for name in names or [_SPACY, *(name for name, each in CATALOG.items() if each.downloads)]:
+        if name == _SPACY:
+            install_parser()
+        else:
+            print(f"{name:14} {catalog.fetch(name)}")
+
+
+def _print(result: Mapping[str, Any], shape: str, as_text: tuple[str, ...] = ()) -> None:
+    """JSON holds everything; text holds the keys in `as_text`, if any are named."""
+    if shape == "json":
+        print(json.dumps(result))
+    else:
+        print(*_lines({key: result[key] for key in as_text if key in result} or result), sep="\n")
+
+
+def _lines(values: Mapping[str, Any], indent: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        if not isinstance(value, Mapping):
+            yield printable(f"{indent}{key}: {value}")
+        elif value:
+            yield from (printable(f"{indent}{key}:"), *_lines(value, indent + "  "))

@@ -1,0 +1,124 @@
+"""What experiments give back: an encoder, or a system that has been trained on a task."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Protocol
+
+from clmsm_lib.errors import InputError
+from clmsm_lib.metrics.intervals import Measurement
+from clmsm_lib.pipeline.cache import Input, Stage
+from clmsm_lib.pipeline.run import Run
+from clmsm_lib.report.results import Result
+
+
+class Benchmark(Hashable, Protocol):
+    """A data set, with the way in which predictions on it are stored and scored."""
+
+    @property
+    def task(self) -> str: ...
+    @property
+    def label(self) -> str: ...
+    @property
+    def splits(self) -> Mapping[str, str]:
+        """What results call each split. The first is the one to choose designs by."""
+
+    def file(self, split: str) -> str: ...
+    def read(self, split: str, file: Path) -> Any: ...
+    def measure(self, split: str, files: Sequence[Path]) -> dict[str, Measurement]: ...
+
+
+@dataclass(frozen=True, repr=False)
+class System:
+    """A method on a benchmark: for each seed, a stage whose folder holds its predictions.
+
+    `changes` says how it differs from what the profile alone would make. `model` is the first seed's model.
+    """
+
+    run: Run
+    name: str
+    data: Benchmark
+    stages: Mapping[int, Stage]
+    encoder: str = "none"
+    budget: Callable[[], str] = lambda: "none"
+    changes: tuple[str, ...] = ()
+    model: Stage | None = None
+
+    def __repr__(self) -> str:
+        return f"System({self.name} on {self.data.label})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def path(self) -> Path:
+        """The trained model's folder."""
+        if self.model is None:
+            raise InputError(f"{self.name} on {self.data.label} keeps predictions, and no model.")
+        return self.model.path
+
+    @property
+    def first(self) -> Stage:
+        return next(iter(self.stages.values()))
+
+    def files(self, split: str) -> list[Path]:
+        if split not in self.data.splits:
+            raise InputError(f"{self.data.label} has no split {split!r}. It has {list(self.data.splits)}.")
+        return [stage.path / self.data.file(split) for stage in self.stages.values()]
+
+    def predictions(self, split: str = "test") -> list[Any]:
+        """Each seed's, in the order of the gold answers."""
+        return [self.data.read(split, file) for file in self.files(split)]
+
+    def measure(self, split: str = "test") -> dict[str, Measurement]:
+        return dict(_measured(self.data, split, *self.files(split)))
+
+    def result(self, split: str) -> Result:
+        """Score the system, with intervals, and record that among the run's outputs."""
+        scores = {name: measurement.estimate() for name, measurement in self.measure(split).items()}
+        changes = ", ".join(sorted({*self.run.changes, *self.changes}))
+        method = self.data.label, self.encoder, self.budget(), tuple(self.stages)
+        result = Result(self.data.task, self.name, self.data.splits[split], *method, scores, changes=changes)
+        suffix = self.data.file(split).removeprefix("predictions.")
+        names = (f"seed{seed}.{suffix}" for seed in self.stages)
+        return self.run.record(result, dict(zip(names, self.files(split), strict=True)))
+
+
+@cache
+def _measured(data: Benchmark, split: str, *files: Path) -> dict[str, Measurement]:
+    """A stage's files never change, so they are scored and resampled once."""
+    return data.measure(split, files)
+
+
+@dataclass(frozen=True, repr=False)
+class Encoder:
+    """A variant of the model named `base`. `held_out` scores it on dishes that pre-training never saw."""
+
+    weights: Input
+    base: str
+    variant: str = "untouched"
+    budget: Callable[[], str] = lambda: "no pre-training"
+    changes: tuple[str, ...] = ()
+    held_out: System | None = None
+
+    def __repr__(self) -> str:
+        return f"Encoder({', '.join((f'{self.variant} from {self.name}', *self.changes))})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def name(self) -> str:
+        """For a table: without its owner or its path."""
+        return Path(self.base).name
+
+    @property
+    def path(self) -> Path:
+        """A folder that `AutoModel.from_pretrained` loads."""
+        return self.weights.path
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """Its budget, its settings and the history of its losses."""
+        return self.weights.read() if isinstance(self.weights, Stage) else {}

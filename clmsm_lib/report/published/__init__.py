@@ -1,1 +1,0 @@
-"""Figures that others published. None of them was measured here."""
