@@ -101,6 +101,8 @@ class PretrainingSettings(Section):
 class CorpusSettings(Section):
     sources: tuple[str, ...] = Field(default=("recipes",), min_length=1)
     """Data sets from `clmsm data status`, or paths of your own files and folders."""
+    steps_field: str = ""
+    """The field or column that holds a record's steps, or its whole text, under an unusual name."""
     min_steps: PositiveInt = 4
     split_every_step: bool = False
     """Split every step into sentences, not only a method that is one block of text."""

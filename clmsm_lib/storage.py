@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -81,7 +81,11 @@ def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
         content = json.loads(path.read_text(encoding="utf-8"))
         found, found_version = content["format"], int(content["format_version"])
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{path} is missing or unreadable. Name a {kind} that clmsm made.") from None
+        raise InputError(
+            f"{path} is missing, damaged or unreadable. Name a {kind} that clmsm made."
+        ) from None
+    if content.get("is_half_replaced"):
+        raise InputError(f"{path.parent} is damaged: replacing it was interrupted. Run that command again.")
     if found != kind:
         raise InputError(f"{path} describes a {found}. Name a {kind} instead.")
     if found_version > version:
@@ -98,26 +102,31 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def building(folder: Path) -> Iterator[Path]:
-    """Yield a folder to fill, which becomes `folder` only if the block ends well. Hold `locked(folder)`."""
-    unfinished, replaced = (folder.with_name(f".{folder.name}.{age}") for age in ("unfinished", "replaced"))
+def _replace_whole(unfinished: Path, folder: Path) -> None:
+    replaced = folder.with_name(f".{folder.name}.replaced")
     shutil.rmtree(replaced, ignore_errors=True)
+    if folder.exists():
+        folder.rename(replaced)  # deleting takes many steps, and half a folder must not bear its name
+    unfinished.rename(folder)
+    for needless in (replaced, folder / RESUMABLE):
+        shutil.rmtree(needless, ignore_errors=True)
+
+
+@contextmanager
+def building(folder: Path, finish: Callable[[Path, Path], None] = _replace_whole) -> Iterator[Path]:
+    """Yield a folder to fill, which becomes `folder` only if the block ends well. Hold `locked(folder)`."""
+    unfinished = folder.with_name(f".{folder.name}.unfinished")
     _keep_only_resumable(unfinished)
     unfinished.mkdir(parents=True, exist_ok=True)
     try:
         yield unfinished
+        finish(unfinished, folder)
     except BaseException as error:
         _keep_only_resumable(unfinished)
         if cause := next((text for text in _NO_ROOM if text in str(error)), None):
             # safetensors and tokenizers report this in errors of their own
             raise OSError(f"Cannot write {folder}: {cause}. Free some space, and run again.") from None
         raise
-    if folder.exists():
-        folder.rename(replaced)  # deleting takes many steps, and half a folder must not bear its name
-    unfinished.rename(folder)
-    for needless in (replaced, folder / RESUMABLE):
-        shutil.rmtree(needless, ignore_errors=True)
 
 
 def _keep_only_resumable(unfinished: Path) -> None:
@@ -130,22 +139,70 @@ def _keep_only_resumable(unfinished: Path) -> None:
         unfinished.rmdir()
 
 
-def check_replaceable(folder: Path, kind: str) -> None:
-    """A command replaces only an empty folder, or the same kind of thing that it made before."""
-    if folder.exists() and not (folder.is_dir() and next(folder.iterdir(), None) is None):
-        try:
-            read_versioned(folder / MANIFEST, kind, sys.maxsize)
-        except InputError:
-            raise InputError(
-                f"{folder} exists and is not a {kind} that clmsm made. Choose another --out."
-            ) from None
+def check_not_input(out: Path, inputs: Iterable[Path | str]) -> None:
+    """Refuse an output that is an input or holds one, under any name. An input of `-` is standard input."""
+    if not (out.is_file() or out.is_dir()):
+        return
+    for each in inputs:
+        found = []
+        with suppress(OSError, ValueError):  # a model's name is no path, and standard input may be no file
+            path = Path(each).expanduser().resolve()
+            found = (
+                [os.fstat(sys.stdin.fileno())]
+                if str(each) == "-"
+                else [p.stat() for p in (path, *path.parents)]
+            )
+        if any(matches := [os.path.samestat(out.stat(), one) for one in found]):
+            problem = "is also the input" if matches[0] else f"holds the input {each}"
+            raise InputError(f"{out} {problem}. Choose another --out.")
+
+
+def check_replaceable(folder: Path, kind: str, inputs: Iterable[Path | str] = ()) -> None:
+    """A command writes only to an empty folder, or to the same kind of thing that it made before."""
+    check_not_input(folder, inputs)
+    is_empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    if not is_empty and _manifest(folder).get("format") != kind:
+        raise InputError(f"{folder} exists and is not a {kind} that clmsm made. Choose another --out.")
 
 
 @contextmanager
-def output_folder(folder: Path, kind: str) -> Iterator[Path]:
-    """`building`, for a folder that a user named."""
-    folder = folder.resolve()
+def output_folder(folder: Path, kind: str, inputs: Iterable[Path | str] = ()) -> Iterator[Path]:
+    """`building`, for a folder that a user named. Only the files that clmsm wrote there are replaced."""
     with locked(folder):
-        check_replaceable(folder, kind)
-        with building(folder) as unfinished:
+        check_replaceable(folder, kind, inputs)
+        with building(folder.resolve(), _replace_own_files) as unfinished:
             yield unfinished
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, TypeError, RecursionError):
+        return dict(json.loads((folder / MANIFEST).read_text(encoding="utf-8")))
+    return {}
+
+
+def _names_in(folder: Path) -> set[str]:
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*")}
+
+
+def _replace_own_files(unfinished: Path, folder: Path) -> None:
+    """A manifest lists what was written. For an older one, the names of the new files stand in."""
+    shutil.rmtree(unfinished / RESUMABLE, ignore_errors=True)
+    new, present, old = _names_in(unfinished), _names_in(folder), _manifest(folder)
+    ours = present.intersection(old.get("files", new))
+    write_json(unfinished / MANIFEST, {**_manifest(unfinished), "files": sorted(new)})
+    if ours == present:
+        _replace_whole(unfinished, folder)
+        return
+    for name in sorted((present - ours) & new):
+        if not ((folder / name).is_dir() and (unfinished / name).is_dir()):
+            raise InputError(f"{folder / name} would be replaced, but clmsm did not write it. Move it away.")
+    write_json(folder / MANIFEST, {**old, "files": sorted(ours | new), "is_half_replaced": True})
+    for name in sorted(ours - {MANIFEST}, reverse=True):
+        with suppress(OSError):  # a subfolder stays for the user's files in it
+            (folder / name).rmdir() if (folder / name).is_dir() else (folder / name).unlink()
+    for name in (*sorted(new - {MANIFEST}), MANIFEST):
+        if (unfinished / name).is_dir():
+            (folder / name).mkdir(exist_ok=True)
+        else:
+            (unfinished / name).replace(folder / name)
+    shutil.rmtree(unfinished)

@@ -12,7 +12,8 @@ from clmsm_lib.alignment.words import Place, split_steps
 from clmsm_lib.api.track import loaded_once
 from clmsm_lib.api.views import page, printable, tsv
 from clmsm_lib.data.ara import MAX_ACTIONS, ActionGraph
-from clmsm_lib.data.procedures import Entry, Given, entry_of
+from clmsm_lib.data.procedures import Given, entry_of
+from clmsm_lib.data.records import Entry
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Procedure
 from clmsm_lib.storage import MANIFEST

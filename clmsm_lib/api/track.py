@@ -12,17 +12,10 @@ from typing import Any, Protocol
 from clmsm_lib import shipped
 from clmsm_lib.api.views import grid_fragment, grid_page, grid_text, printable
 from clmsm_lib.data.files import read_json, straightened
-from clmsm_lib.data.grids import record_of
-from clmsm_lib.data.procedures import (
-    MAX_ENTITIES,
-    MAX_STEPS,
-    Entry,
-    Given,
-    entity_names,
-    entry_of,
-    for_model,
-)
-from clmsm_lib.data.sentences import sentences
+from clmsm_lib.data.grids import MAX_ENTITIES, entity_names, for_model, record_of
+from clmsm_lib.data.plaintext import sentences
+from clmsm_lib.data.procedures import Given, entry_of
+from clmsm_lib.data.records import MAX_STEPS, Entry
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Grid, Procedure, Track, Tracker
 from clmsm_lib.progress import bar, note
@@ -83,7 +76,7 @@ def track_all(
 ) -> Iterator[Tracking]:
     """Everything is checked before any model is loaded."""
     given = () if entities is None else entity_names(entities, "Among the entities")
-    wanted = [given or entry.entities for entry in entries]
+    wanted = [given or entity_names(entry.fields.get("entities") or (), entry.where) for entry in entries]
     folder, cases = locate_tracker(model), locate_tracker("aqa") if explain else None
     for entry, names in bar(zip(entries, wanted, strict=True), "Tracking", total=len(entries), delay=2):
         procedure = for_model(entry.procedure)

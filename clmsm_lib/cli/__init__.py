@@ -10,7 +10,7 @@ import typer
 
 from clmsm_lib import __version__
 from clmsm_lib.api.views import printable
-from clmsm_lib.cli.asking import align, track
+from clmsm_lib.cli.asking import align, read, track
 from clmsm_lib.cli.experiments import (
     corpus,
     evaluate,
@@ -31,7 +31,7 @@ _PLAIN: dict[str, Any] = {
     "pretty_exceptions_enable": False,
 }
 app = typer.Typer(add_completion=False, **_PLAIN)
-for command in (track, align, finetune, corpus, triplets, pretrain, run, settings, evaluate, retrain):
+for command in (read, track, align, finetune, corpus, triplets, pretrain, run, settings, evaluate, retrain):
     app.command()(command)
 data_app = typer.Typer(help="Find and download data sets, lexicons and spaCy's model.", **_PLAIN)
 data_app.command()(status)

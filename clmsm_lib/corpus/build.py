@@ -14,10 +14,18 @@ from typing import Any
 import pyarrow as pa
 
 from clmsm_lib.config import CorpusSettings
-from clmsm_lib.corpus.cleaning import clean, dish_name, dish_stem, fingerprint, ingredient_step, words_of
+from clmsm_lib.corpus.cleaning import (
+    clean,
+    clean_text,
+    dish_name,
+    dish_stem,
+    fingerprint,
+    ingredient_step,
+    words_of,
+)
 from clmsm_lib.corpus.store import FORMAT, SCHEMA, TABLE, VERSION, stream_batches, write_batches
-from clmsm_lib.data.corpora import read_corpus
-from clmsm_lib.data.records import NO_STEPS, STEP_FIELDS, UNREADABLE, Record, Skipped
+from clmsm_lib.data.procedures import read_corpus
+from clmsm_lib.data.records import MAX_CHARACTERS, MAX_STEPS, NO_STEPS, TOO_LONG, UNREADABLE, Record, Skipped
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Procedure
 from clmsm_lib.progress import bar
@@ -67,18 +75,18 @@ class Overlap:
 
 # From records to a stored corpus, in one stream. Every record is kept, or counted under a reason.
 
-TOO_FEW_STEPS, TOO_LONG, DUPLICATE = "too few steps", "too long", "duplicate"
+TOO_FEW_STEPS, DUPLICATE = "too few steps", "duplicate"
 UNPAIRED = "only recipe of its dish"
-MAX_STEPS, MAX_CHARACTERS, MAX_TITLE_CHARACTERS = 1_000, 200_000, 1_000
+MAX_TITLE_CHARACTERS = 1_000
 _BATCH = 2048
 
 Row = dict[str, Any]
 
 
-def read_sources(paths: Sequence[Path]) -> list[tuple[str, Iterator[Record]]]:
+def read_sources(paths: Sequence[Path], steps_field: str = "") -> list[tuple[str, Iterator[Record]]]:
     """Each file's or folder's name and records."""
-    has_recipe1m = any(path.name == "layer1.json" or (path / "layer1.json").is_file() for path in paths)
-    return [(str(path), read_corpus(path, has_recipe1m)) for path in paths]
+    has_recipe1m = any(path.name == "layer1.json" or any(path.glob("**/layer1.json")) for path in paths)
+    return [(str(path), read_corpus(path, has_recipe1m, steps_field)) for path in paths]
 
 
 def write_corpus(
@@ -140,17 +148,19 @@ class _Sieve:
                 yield {**outcome, "source": Path(source).name}
         self._sources[Path(source).name]["read"] += read
         if not read:
-            raise InputError(f"{source} holds no records. Check that it was saved whole.")
+            raise InputError(f"{source} holds no records of procedures. Check that it was saved whole.")
         if 2 * bad > read:
             raise InputError(
                 f"{bad:,} of the {read:,} records in {source} are bad (the first is {first_bad}). Each "
-                f"needs a list or a text in a field named {', '.join(STEP_FIELDS[:3])} or method."
+                "needs a list or a text in a field named steps or directions, or as corpus.steps_field says."
             )
 
     def _judge(self, raw: Procedure) -> Row | Skipped:
         size = sum(map(len, (raw.title, *raw.ingredients, *raw.steps)))
         if size > MAX_CHARACTERS or max(len(raw.title), len(raw.topic)) > MAX_TITLE_CHARACTERS:
-            return Skipped(TOO_LONG, clean(Procedure((), id=raw.id)).id)
+            return Skipped(TOO_LONG, clean_text(raw.id))
+        if 1 < len(raw.steps) < self._settings.min_steps and not self._settings.split_every_step:
+            return Skipped(TOO_FEW_STEPS, clean_text(raw.id))  # cleaning would give it no more
         procedure = clean(raw, self._settings.split_every_step)
         if not procedure.steps:
             return Skipped(NO_STEPS, procedure.id)

@@ -1,20 +1,16 @@
 """Cleaning a procedure's text, naming its dish, adding its ingredient step, and recognising its copies."""
 
 import hashlib
-import html
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from clmsm_lib.data.files import straightened
-from clmsm_lib.data.sentences import sentences, without_marker
+from clmsm_lib.data.files import is_tidy, straightened, tidy
+from clmsm_lib.data.plaintext import sentences
 from clmsm_lib.procedure import Procedure
 
 # Cleaning a procedure's text, naming its dish, and recognising its copies.
 
-_TAG = re.compile(r"</?[A-Za-z][\w:]*(?:\s[^<>=]*=[^<>]*|\s*/)?>")
-_ENTITY = re.compile(r"&#?\w{1,32};")
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\ufeff\ud800-\udfff]")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _ASIDE = re.compile(r"\([^()]*\)")
 _WORD = re.compile(r"[^\W_]+")
@@ -23,29 +19,22 @@ _NUMBER_ENDING = re.compile(r"(?<=\wu)s(?:es?)?\b|(?<=\w[fhiosvxz])es?\b|(?<=\w\
 _SPACED = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 
 
-def clean_text(text: str) -> str:
-    """Without HTML, invisible characters, curly quotes or runs of white space."""
-    if "&" in text:
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-    if "<" in text:
-        text = _TAG.sub(" ", text)
-    if not (text.isascii() and text.isprintable()):
-        text = straightened(_INVISIBLE.sub("", text))
-    return " ".join(text.split())
-
-
 def clean(procedure: Procedure, split_every_step: bool = False) -> Procedure:
-    """Clean all text and drop step numbers. A method that is one block is split into sentences."""
-    steps = _with_words(without_marker(clean_text(step)) for step in procedure.steps)
+    """With plain quotes and spaces. A method that is one block is split into sentences."""
+    steps = _cleaned(procedure.steps)
     if split_every_step or len(steps) == 1:
-        steps = _with_words(sentence for step in steps for sentence in sentences(step))
-    ingredients = _with_words(map(clean_text, procedure.ingredients))
+        steps = _cleaned([sentence for step in steps for sentence in sentences(step)])
     title, id, topic = map(clean_text, (procedure.title, procedure.id, procedure.topic))
-    return Procedure(steps, title, ingredients, id, topic)
+    return Procedure(steps, title, _cleaned(procedure.ingredients), id, topic)
 
 
-def _with_words(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(filter(_WORD.search, texts))
+def clean_text(text: str) -> str:
+    return tidy(text) if text.isascii() else straightened(tidy(text))
+
+
+def _cleaned(texts: Sequence[str]) -> tuple[str, ...]:
+    is_clean = is_tidy(texts) and straightened(joined := "".join(texts)) == joined
+    return tuple(filter(_WORD.search, texts if is_clean else map(clean_text, texts)))
 
 
 def dish_name(title: str, group: str = "") -> str:

@@ -5,10 +5,12 @@ import csv
 import gzip
 import io
 import json
+import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -23,7 +25,28 @@ _LINES_ABOVE_HEADER = 20
 _DELIMITERS = ",\t;"
 _PLAIN = (("‘", "'"), ("’", "'"), ("“", '"'), ("”", '"'), ("\xa0", " "))
 
+_INVISIBLE = re.compile(
+    r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u2060\ufeff\ud800-\udfff]"
+)
+_WINDOW, _MARGIN = 1 << 20, 16  # a JSON value that stops this near the window's end may go on beyond it
+_GAP, _ARRAY = re.compile(r"[\s,]*"), re.compile(r'\[\s*[^\s"]')
+_NOT_JSON = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|(?://|```)[^\n]*+(?=\n)|,(?=\s*+[]}])', re.DOTALL)
+
 HeaderTest = Callable[[Collection[str]], bool]
+
+
+@dataclass(frozen=True)
+class Unsaved:
+    """Bytes that stand in for a file: what a pipe gave, a text from Python, or a member of an archive."""
+
+    name: str
+    open: Callable[[str], Any]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+File = Path | Unsaved
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
@@ -34,17 +57,22 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("clmsm-cp1252", _as_windows_1252)
 
 
-def _encoding(start: bytes, name: object) -> dict[str, Any]:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return {"encoding": "utf-16"}
-    if b"\0" in start:
-        raise InputError(f"{name} is not a text file. Save it as UTF-8 text.")
-    return {"encoding": "utf-8-sig", "errors": "clmsm-cp1252"}
+def visible(text: str) -> str:
+    """Without colour codes, control characters, or half of a surrogate pair."""
+    return _INVISIBLE.sub("", text)
 
 
-def decode(content: bytes, name: object) -> str:
-    """Text from bytes that are already in memory, by the same rules as `open_text`."""
-    return io.TextIOWrapper(io.BytesIO(content), **_encoding(content[:1024], name)).read()
+def tidy(text: str) -> str:
+    """One line of visible text, with single spaces and composed accents."""
+    if "  " in text or not text.isprintable():
+        text = " ".join(visible(text).split())
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def is_tidy(texts: Iterable[str]) -> bool:
+    """Whether `tidy` would change none of them. Asking of all at once is several times quicker."""
+    text = f" {' '.join(texts)} "
+    return "  " not in text and text.isprintable() and unicodedata.is_normalized("NFC", text)
 
 
 def straightened(text: str) -> str:
@@ -55,13 +83,13 @@ def straightened(text: str) -> str:
     return text
 
 
-def suffix_of(path: Path) -> str:
+def suffix_of(path: File) -> str:
     """`.csv` for `Recipes.CSV.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
+def open_text(path: File) -> Iterator[TextIO]:
     """Open UTF-8, UTF-16 or Windows-1252 text, gzipped or not. Every line ends in `\\n`."""
     try:
         raw = path.open("rb")
@@ -73,20 +101,24 @@ def open_text(path: Path) -> Iterator[TextIO]:
             start = stream.peek(1024)[:1024]
             if not start:
                 raise InputError(f"{path} is empty. Check that it was saved or downloaded whole.")
-            yield io.TextIOWrapper(stream, **_encoding(start, path))
+            is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            if b"\0" in start and not is_wide:
+                raise InputError(f"{path} is not a text file: it has a NUL. Save it as UTF-8 text.")
+            yield io.TextIOWrapper(stream, *("utf-16",) if is_wide else ("utf-8-sig", "clmsm-cp1252"))
         except (EOFError, gzip.BadGzipFile, zlib.error, UnicodeDecodeError) as error:
             raise InputError(f"{path} is damaged ({error}). Save or download it again.") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: File, limit: int = 0) -> str:
+    limit = limit or MAX_DOCUMENT_CHARACTERS
     with open_text(path) as stream:
-        is_small = path.stat().st_size <= MAX_DOCUMENT_CHARACTERS
-        if is_small and len(text := stream.read(MAX_DOCUMENT_CHARACTERS + 1)) <= MAX_DOCUMENT_CHARACTERS:
+        is_small = isinstance(path, Unsaved) or path.stat().st_size <= MAX_DOCUMENT_CHARACTERS
+        if is_small and len(text := stream.read(limit + 1)) <= limit:
             return text
-    raise InputError(f"{path} holds over {MAX_DOCUMENT_CHARACTERS:,} bytes. Split it.")
+    raise InputError(f"{path} holds over {limit:,} characters. Split it.")
 
 
-def _lines(path: Path) -> Iterator[str]:
+def _lines(path: File) -> Iterator[str]:
     with open_text(path) as stream:
         for number, line in enumerate(iter(lambda: stream.readline(MAX_ITEM_CHARACTERS + 1), ""), start=1):
             if len(line) > MAX_ITEM_CHARACTERS:
@@ -94,7 +126,7 @@ def _lines(path: Path) -> Iterator[str]:
             yield line
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+def numbered_lines(path: File) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
     return ((number, line.rstrip("\n")) for number, line in enumerate(_lines(path), 1) if line.strip())
 
@@ -119,6 +151,61 @@ def read_json_lines(path: Path) -> Iterator[Any]:
     return (parse_json(line, path, number) for number, line in numbered_lines(path))
 
 
+def strict_json(text: str) -> str:
+    """Without the comments, the last commas and the code fence that people leave in JSON. Lines stay."""
+    return _NOT_JSON.sub(r"\1", text)
+
+
+def json_items(path: File) -> Iterator[tuple[int, Any]]:
+    """Stream a file's top-level values, or the items of an array that holds no texts, with their lines.
+
+    The standard decoder reads one at a time from a sliding window. Unlike an event parser, it names the
+    line of an error, accepts the `NaN` that pandas writes, and refuses deep nesting at once.
+    """
+    decode = json.JSONDecoder(strict=False).raw_decode
+    text, start, line, in_array, is_whole = "", 0, 1, False, False
+    with open_text(path) as stream:
+        while True:
+            end = _GAP.match(text, start).end()  # type: ignore[union-attr]
+            line, start = line + text.count("\n", start, end), end
+            if text.startswith("]", start) if in_array else _ARRAY.match(text, start):
+                in_array, start = not in_array, start + 1
+                continue
+            if is_whole and start == len(text):
+                if in_array:
+                    raise InputError(f"{path}, line {line}: the array never ends. Save or download it again.")
+                return
+            try:
+                value, end = decode(text, start)
+            except json.JSONDecodeError as error:
+                if is_whole or not (error.msg.startswith("Unterminated") or error.pos + _MARGIN > len(text)):
+                    if (mended := strict_json(text[start:])) != text[start:]:
+                        text, start = mended, 0
+                        continue
+                    if is_whole or text.count("\n", error.pos) or error.pos + _WINDOW < len(text):
+                        line += text.count("\n", start, error.pos)
+                        raise InputError(
+                            f"{path}, line {line}: not valid JSON ({error.msg}). Correct that line."
+                        ) from None
+            except (RecursionError, ValueError):
+                raise InputError(
+                    f"{path}, line {line} is nested too deeply or is too long. Remove it."
+                ) from None
+            else:
+                if is_whole or end + _MARGIN <= len(text):
+                    yield line, value
+                    line, start = line + text.count("\n", start, end), end
+                    continue
+            if len(text) - start > MAX_ITEM_CHARACTERS:
+                raise InputError(
+                    f"{path}, line {line}: one value holds over {MAX_ITEM_CHARACTERS:,} characters. "
+                    "Save the records as a top-level array, or as JSON Lines."
+                )
+            more = stream.read(size := max(_WINDOW, len(text) - start))
+            is_whole = len(more) < size
+            text, start = text[start:] + more + "\n" * (is_whole and more.endswith("`")), 0
+
+
 @contextmanager
 def known_layout(where: object) -> Iterator[None]:
     """For picking apart a public data set's file, in which a surprise means a damaged copy."""
@@ -130,18 +217,21 @@ def known_layout(where: object) -> Iterator[None]:
         raise InputError(f"{where} is not laid out as expected ({error!r}). Get it again.") from None
 
 
-def find_header(path: Path, is_header: HeaderTest) -> tuple[int, str, list[str]] | None:
+def find_header(path: File, is_header: HeaderTest) -> tuple[int, str, list[str]] | None:
     """The first line that `is_header` accepts: its number, its delimiter and its lower-cased names."""
     csv.field_size_limit(MAX_ITEM_CHARACTERS)
     for number, line in enumerate(islice(_lines(path), _LINES_ABOVE_HEADER + 1), start=1):
         for delimiter in _DELIMITERS:
-            names = [cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter), [])]
+            names = [
+                cell.strip().lower()
+                for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            ]
             if is_header(names):
                 return number, delimiter, names
     return None
 
 
-def read_table(path: Path, is_header: HeaderTest, expected: str) -> Iterator[tuple[int, dict[str, str]]]:
+def read_table(path: File, is_header: HeaderTest, expected: str) -> Iterator[tuple[int, dict[str, str]]]:
     """Stream a table's rows, with the lines on which they start, keyed by lower-cased column name.
 
     The header is the first line that `is_header` accepts when split at commas, tabs or semicolons.
@@ -160,10 +250,10 @@ def read_table(path: Path, is_header: HeaderTest, expected: str) -> Iterator[tup
         if above + rows.line_num >= start:  # the reader is asking for the rest of a row
             raise csv.Error("a quotation mark is never closed")
 
-    rows = csv.reader(lines(), delimiter=delimiter)
+    rows = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in rows:
-            if any(cell.strip() for cell in row):
+            if any(map(str.strip, row)) and row != ["```"]:
                 yield start, {**dict(zip(names, row, strict=False)), "": "".join(row[len(names) :]).strip()}
             start = above + rows.line_num + 1
     except csv.Error as error:

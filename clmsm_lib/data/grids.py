@@ -1,16 +1,42 @@
 """Grids as JSON: the shape that `clmsm track` prints, and that `clmsm finetune` learns from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from clmsm_lib.data.files import straightened
-from clmsm_lib.data.procedures import Entry, entity_names, entries_of, for_model, tidy
+from clmsm_lib.data.files import json_items, straightened, tidy
+from clmsm_lib.data.procedures import entries_of
+from clmsm_lib.data.records import Entry
 from clmsm_lib.errors import InputError
-from clmsm_lib.procedure import ABSENT, UNKNOWN, Event, Grid, Track, kind_of_change
+from clmsm_lib.procedure import ABSENT, UNKNOWN, Event, Grid, Procedure, Track, kind_of_change
 from clmsm_lib.progress import note
 
+MAX_ENTITIES, MAX_NAME_CHARACTERS = 200, 200
 _STATES = f'a place, "{UNKNOWN}" for an unknown place, or "{ABSENT}" for a thing that does not exist'
+
+
+def entity_names(given: Any, where: str) -> tuple[str, ...]:
+    """The distinct names in a list of names or of `{"name": ...}` objects, or the one in a text."""
+    names = []
+    for item in given if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]:
+        name = item.get("name") if isinstance(item, Mapping) else item
+        if not isinstance(name, str) or not any(map(str.isalnum, name)):
+            raise InputError(f'{where}: an entity has no name. List them as in ["water", "salt"].')
+        if len(name) > MAX_NAME_CHARACTERS:
+            raise InputError(
+                f"{where}: an entity's name has over {MAX_NAME_CHARACTERS} characters. Shorten it."
+            )
+        names.append(tidy(name))
+    if len(distinct := tuple(dict.fromkeys(names))) > MAX_ENTITIES:
+        raise InputError(f"{where}: there are over {MAX_ENTITIES} entities. Take a part of them at a time.")
+    return distinct
+
+
+def for_model(procedure: Procedure) -> Procedure:
+    """With the quotes that a model knows. A user is shown their own."""
+    steps, ingredients = (tuple(map(straightened, each)) for each in (procedure.steps, procedure.ingredients))
+    return replace(procedure, steps=steps, ingredients=ingredients, title=straightened(procedure.title))
 
 
 def record_of(grid: Grid) -> dict[str, Any]:
@@ -40,13 +66,22 @@ def read_grids(path: Path) -> list[Grid]:
     return [_grid(entry) for entry in entries_of(path)]
 
 
+def is_uncorrected(path: Path) -> bool:
+    """Whether a file has states, and events that agree with them, as `track` writes it."""
+    try:
+        entities = [entity for _, record in json_items(path) for entity in record["entities"]]
+        return all(_agree(Track("", each["states"]), each["events"]) for each in entities)
+    except (ValueError, LookupError, TypeError):
+        return False
+
+
 def _grid(entry: Entry) -> Grid:
     listed = entry.fields.get("entities")
     if not isinstance(listed, list) or not all(isinstance(each, Mapping) for each in listed):
         raise InputError(
             f"{entry.where} has no labelled entities. Correct the output of `clmsm track --format json`."
         )
-    if len(entry.entities) < len(listed):
+    if len(entity_names(listed, entry.where)) < len(listed):
         raise InputError(f"{entry.where}: two entities have the same name. Rename or remove one.")
     tracks = (_track(each, len(entry.procedure.steps), entry.where) for each in listed)
     return Grid(for_model(entry.procedure), tuple(tracks))

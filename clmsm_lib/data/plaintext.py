@@ -1,262 +1,549 @@
-"""Procedures written as plain text or Markdown."""
+"""The title, the ingredients and the steps of a text: plain, Markdown or HTML.
 
+The parsers make lines of it, the lines are sorted into sections, and the steps are chosen among them.
+"""
+
+import html
 import re
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from html.parser import HTMLParser
+from itertools import dropwhile, pairwise, takewhile
+from typing import Any, NamedTuple
 
-from clmsm_lib.data.files import read_text
-from clmsm_lib.data.sentences import sentences, without_marker
+from clmsm_lib.data.files import tidy, visible
+from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Procedure
 
-_SENTENCE_END = re.compile(r"[.!?](?!\w)")
-_OTHER_NUMBER = re.compile(
-    r"\((\d{1,3})\)\s+|(\d{1,3})(?:(?:\.\d{1,2})+\.?\s+|\s*[-–—:]\s+|[.)\t])(?=[A-Z][a-z])"
+# Sentences and commands, in English.
+
+_VERBS = """add adjust aliquot allow apply arrange aspirate assemble attach bake beat blend boil bring brush
+centrifuge check chill chop clean close collect combine connect cook cool cover cut dilute discard dissolve
+divide do drain drizzle drop elute enjoy fill fold fry garnish grease heat incubate insert install invert keep
+knead label leave let load make mash measure melt mix open peel pipette place pour preheat prepare press put
+reduce refrigerate remove repeat resuspend return rinse roll run season serve set shake sift simmer slice soak
+spin spoon spread sprinkle stir store strain take thaw toss transfer turn use vortex wait warm wash weigh
+whisk wipe after before finally if meanwhile next now once then when carefully gently slowly""".split()
+_COMMAND = re.compile(
+    rf"(?i)(?:{'|'.join(_VERBS)}|(?!half|about|how|wh[ya])[a-z]+ (?:the|an?|it|them))(?![\w'-])"
 )
-_OTHER_BULLET = re.compile(r"[•◦▪●○‣·]\s*|[–—]\s+|\(?[a-z]\)\s+")
-_INNER_NUMBER = re.compile(r"\s\d{1,3}\)\s")
-_TABLE_RULE = re.compile(r"[-:|\s]+")
-_HEADING = re.compile(r"(#{1,6})\s+(.*)")
-_RULE = re.compile(r"(?:[-=*_]\s*){3,}")
-_LINK = re.compile(r"(!?)\[([^\[\]]*)\]\([^()]*\)")
-_EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3}|_{1,3}|`)(?=\S)([^*_`]+)(?<=\S)\1(?![\w*])")
-_FRONT_MATTER = re.compile(r"\A---\n(\w+:.*?)\n---\n", re.DOTALL)
-_TITLE = re.compile(r"^title:[ \t]*(.+)", re.IGNORECASE | re.MULTILINE)
-_SECTION = re.compile(
-    r"(?:(?P<ingredients>(?:(?:tools|equipment) (?:and|&) )?"
-    r"(?:ingredients?|materials|reagents|supplies|parts)"
-    r"(?: list| needed| required| (?:and|&) (?:reagents|materials|supplies|tools|equipment))?"
-    r"|(?:what )?you(?: will|['’]ll)? need)"
-    r"|(?P<steps>directions|instructions|method|steps|procedure|preparation|protocol)"
-    r"|(?P<aside>notes?|tips|nutrition|references|equipment|tools))(?: \([^()]*\))?\s*(?::\s*(?P<rest>.*))?",
-    re.IGNORECASE,
+_DESCRIPTION = re.compile(r"(?i)(?:an?|the|this|these|my|our|i|we|it)\b|\S*$")
+_STOP = re.compile(r"""(?<![.!?])[.!?]++["'”’)\]]*+\s+(?=\S)""")
+_END = re.compile(r"""[.!?。]["'”’)\]*]*$""")
+_LAST_WORD = re.compile(r"[\w.]*$")
+_NEVER_LAST = re.compile(r"(?i)e\.g|i\.e|approx|vs|fig|dr|mrs?|st|ca|cf|esp")
+_MEASURE = re.compile(r"(?i:tsps?|tb[ls]\w{0,3}|teasp|pkgs?|pkts?|fl|ozs?|lbs?|qts?|pts?|doz|env)|[cTt]")
+_SOMETIMES_LAST = re.compile(
+    r"(?i)\w|etc|mins?|secs?|hrs?|in|no|cat|[mµμu]l|[cm]m|[km]g|gal|deg|temp|med|lg|sm|sq"
 )
+_NUMBER = r"(?:(?i:step)\s*\d+\s*[.:)–—-]?|\(?\d{1,3}\)|\d{1,3}\.)(?:\s+|$)"
+_MARKER = re.compile(rf"(?:[-*+–—]\s+|[•◦▪●○‣·☐▢]\s*|\(?[a-z]\)\s+)?(?:\[[ xX]\]\s+)?(?:{_NUMBER})?")
+_LOOSE_NUMBER = re.compile(r"\d{1,3}(?:(?:\.\d{1,2})+\.?\s+|\s*[-–—:]\s+|[.)\t])(?=[A-Z][a-z])")
 
 
-def read_procedure(path: Path) -> Procedure:
-    """A text or Markdown file. Its name stands in for a title that it lacks."""
-    name = Path(path.name.removesuffix(".gz")).stem
-    return parse_procedure(read_text(path), title=re.sub(r"[-_]+", " ", name), id=name)
+def sentences(text: str) -> list[str]:
+    """Split at full stops, but not after an abbreviation. Step numbers between sentences are left out."""
+    stops = [stop.end() for stop in _STOP.finditer(text) if _ends_sentence(text, stop)]
+    pieces = (text[start:end] for start, end in pairwise([0, *stops, len(text)]))
+    return list(filter(None, map(without_marker, pieces)))
 
 
-def parse_procedure(text: str, title: str = "", id: str = "") -> Procedure:
-    """Find the title, the ingredients and the steps of a text; `title` is used when it has none.
-
-    The steps are the items of its list, if it has one; or else its lines, with wrapped lines joined;
-    or else, for one block of text, its sentences. A text with no steps gives a procedure with none.
-    """
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    outline = _Outline(has_sentences=bool(_SENTENCE_END.search(text)))
-    if front := _FRONT_MATTER.match(text):
-        text = text[front.end() :]
-        if named := _TITLE.search(front[1]):
-            outline.title = named[1].strip("\"' ")
-    lines = text.strip().split("\n")
-    if not outline.title and _opens_with_title(lines):
-        outline.title = _unstyled(_TITLE.sub(r"\1", lines.pop(0)).lstrip("# "))
-    for line in lines:
-        outline.add(line)
-    return Procedure(outline.steps(), outline.title or title, outline.ingredients(), id)
+def _ends_sentence(text: str, stop: re.Match[str]) -> bool:
+    before, after = text[max(0, stop.start() - 12) : stop.start()], text[stop.end() : stop.end() + 30]
+    word = _LAST_WORD.findall(before)[0] if stop[0][0] == "." else ""
+    is_numbered = bool(re.match(rf"{_NUMBER}\w", after))
+    if _MEASURE.fullmatch(word):  # "8 oz. Put it in", but "8 oz. Cool Whip" and "1 tsp. Tabasco"
+        return is_numbered or bool(
+            _COMMAND.match(after) and re.match(r"[A-Z]\w*\W+[a-z\d]|[A-Z]\w+\.", after)
+        )
+    if _SOMETIMES_LAST.fullmatch(word):
+        return is_numbered or after[0].isupper()
+    is_unit = text[0].isupper() and after[0].islower() and re.search(r"\d ?[A-Za-z]{1,4}$", before)
+    return not (_NEVER_LAST.fullmatch(word) or (word and is_unit))
 
 
-def _opens_with_title(lines: list[str]) -> bool:
-    """A heading, or a short line that is no sentence and stands apart from what follows."""
-    first, second = _unstyled(lines[0]), _unstyled(lines[1]) if lines[1:] else None
-    if _SECTION.fullmatch(first.lstrip("# ")) or _is_listed(first.lstrip("# ")) or second is None:
-        return False
-    if _HEADING.match(first) or _TITLE.match(first):
-        return True
-    if first.endswith((".", ",", ";")) or len(first.split()) > 12:
-        return False
-    if second:
-        is_named = (first.istitle() or first.startswith("How ")) and second[0].isupper() and second[-1] == "."
-        opens_list = _is_listed(second) and not re.match(r"[2-9]|\d\d", second)
-        return is_named or opens_list or bool(_RULE.fullmatch(second) or _SECTION.fullmatch(second))
-    third = next((line.strip() for line in lines[2:] if line.strip()), "")
-    is_like_first = third[-1:].isalnum() and third[:1].isalpha() and not _SECTION.fullmatch(third)
-    return first.istitle() or not is_like_first or any(lines[3:4])
+def without_marker(line: str) -> str:
+    """`Stir.` for `3. Stir.`, `- Stir.` or `Step 3: Stir.`"""
+    line = line.strip()
+    return line[_MARKER.match(line).end() :]  # type: ignore[union-attr]
 
 
-def _is_listed(line: str) -> bool:
-    return without_marker(_with_usual_marker(line)) != line
+def numbered(text: str) -> list[str]:
+    """The steps that a text numbers from 1, or else the text. Each is without its number."""
+    steps: list[str] = []
+    is_first = (rest := without_marker(text)) != text and re.match(r"(?i)\W?(?:step )?1\D", text)
+    while is_first and (found := re.search(rf"\s(?:Step |\()?{len(steps) + 2}[.):]\s+(?=\w)", rest)):
+        if re.search(r"(?i)\b(?:steps?|mark|to|of|at)$", rest[: found.start()][-9:]):
+            break
+        steps.append(rest[: found.start()])
+        rest = rest[found.end() :]
+    return [*steps, rest]
 
 
-def _with_usual_marker(line: str) -> str:
-    """`2. Stir` for `(2) Stir`, `2 - Stir` or `2.1 Stir`, and `- Stir` for `b) Stir` or `◦ Stir`."""
-    if number := _OTHER_NUMBER.match(line):
-        return f"{number[1] or number[2]}. {line[number.end() :]}"
-    return f"- {line[bullet.end() :]}" if (bullet := _OTHER_BULLET.match(line)) else line
+# From markup to lines.
+
+PAGE = re.compile(r"(?is)\s*(?:<!--.{0,999}?-->\s*|<\?xml[^>]*>\s*)?<(?:!doctype html|html|head|body)\b")
+_BLOCKS = "p div br hr ol ul li dt dd h1 h2 h3 h4 h5 h6 tr pre blockquote section article summary".split()
+_SKIPPED = {"pre": "code", "thead": "a table's header"} | dict.fromkeys(
+    ("nav", "aside", "footer"), "a margin"
+)
+_UNSEEN = ("script", "style", "title", "template", "noscript", "svg", "button", "select")
+_STYLES = {"a", "b", "strong", "em"}
+_INLINE = "a b i u em strong span sub sup small code kbd mark font center table tbody td th details".split()
+_TAGS = "|".join([*_BLOCKS, *_SKIPPED, *_UNSEEN, *_INLINE])
+_NOT_HTML = re.compile(
+    rf"(?i)&(?!#?\w{{1,32}};)|<(?!!--|/[a-z]|[a-z][\w:-]*\s[^<>=]*=[^<>]*>|(?:{_TAGS})\s*/?>|(\w+)>.{{0,999}}?</\1>)"
+)
+_MARKDOWN = re.compile(r"(?m)[*_`<&\[|\\]|^[ \t]*+(?:[-+#>=~]|\d+[.)]\s)")
+_LABEL, _DEEPEST = 7, 40  # a line that is styled or ends in a colon ranks below HTML's six headings
 
 
-def _unstyled(line: str) -> str:
-    line = _LINK.sub(lambda link: "" if link[1] else link[2], line.strip().lstrip("> "))
-    return _EMPHASIS.sub(r"\2", line).strip()
-
-
-@dataclass
-class _Item:
-    section: str
-    marker: str  # "number", "bullet" or ""
-    lines: list[str]
-    after_gap: bool
-    is_heading: bool
-
-    @property
-    def text(self) -> str:
-        first, *rest = self.lines
-        return " ".join(
-            [first + ":" * (self.is_heading and first[-1:].isalnum() and bool(rest)), *rest]
-        ).strip()
-
-    @property
-    def is_like_ingredient(self) -> bool:
-        return self.marker == "bullet" and not self.text[0].isupper() and not self.text.endswith(".")
-
-
-@dataclass
-class _Outline:
-    """Sorts a text's lines, one at a time, into items under sections."""
-
-    has_sentences: bool  # without them, no line is taken for the rest of a wrapped one
-    title: str = ""
-    items: list[_Item] = field(default_factory=list)
-    section: str = ""
-    method: str | None = None  # the section of the latest numbered step
-    depth: int = 0  # of the heading that opened the section
-    in_code: bool = False
+@dataclass(eq=False)
+class Line:
+    text: str = ""
     after_gap: bool = True
+    marker: str = ""  # "number", "bullet" or none
+    number: int = 0
+    depth: int = 0  # in lists
+    heading: int = 0
+    styles: set[str] = field(default_factory=set)  # the tags around all its words
+    section: str = ""  # "ingredients", "steps", "aside" or none
+    reason: str = ""  # why it is left out
+    is_wrapped: bool = False
 
-    def add(self, raw: str) -> None:
-        line = _unstyled(raw)
-        if is_fence := raw.lstrip().startswith(("```", "~~~")):
-            self.in_code = not self.in_code
-        if self.in_code or is_fence or not line or _RULE.fullmatch(line):
-            self.after_gap = True
-            return
-        if line[0] == line[-1] == "|":
-            self._add_row(line)
-            return
-        heading = _HEADING.match(line)
-        depth, line = (len(heading[1]), heading[2].rstrip("# ")) if heading else (0, line)
-        if (section := _SECTION.fullmatch(line)) and not self._is_remark(section):
-            self._open(section, depth)
-        elif heading and not _is_listed(line):
-            if depth <= self.depth:
-                self.section = "steps" if self.section == "steps" else ""
-            self.after_gap = True
+    @property
+    def is_command(self) -> bool:
+        return bool(_COMMAND.match(self.text))
+
+    @property
+    def is_sentence(self) -> bool:
+        return bool(_END.search(self.text[-9:]))
+
+    @property
+    def is_part(self) -> bool:
+        return self.is_command or bool(_PART.match(self.text))
+
+    @property
+    def is_thing(self) -> bool:
+        return not self.is_command and (not self.is_sentence or self.text[:1].islower())
+
+
+@cache
+def _commonmark() -> Any:
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).enable("table").disable("code")
+
+
+class Markup(HTMLParser):
+    """The `lines` that a reader sees in HTML or in Markdown, and the JSON-LD `scripts` that they do not."""
+
+    def __init__(self, text: str, is_markdown: bool) -> None:
+        super().__init__()
+        self.lines: list[Line] = []
+        self.scripts: list[str] = []
+        self._open: list[str] = []
+        self._line, self._is_data = Line(), False
+        if not is_markdown:
+            self.feed(text.replace("<![", "<!") if PAGE.match(text) else _escaped(text))
+        elif _MARKDOWN.search(text):
+            self._feed_markdown(re.sub(r"(?<=\w)\*(?=\d)", r"\\*", text))  # 2*5 is no emphasis
         else:
-            self._add_text(line, raw.startswith(("  ", "\t")), bool(heading))
+            self.lines = [
+                Line(now, not last.strip()) for last, now in pairwise(["", *text.split("\n")]) if now.strip()
+            ]
+        self.feed("<br>")
 
-    def _is_remark(self, section: re.Match[str]) -> bool:
-        """A line such as `Note: it is hot.`, which only starts like a section."""
-        is_among_steps = not self.after_gap and self.section != "ingredients"
-        return bool(section["rest"] and (section["aside"] or (section["steps"] and is_among_steps)))
+    def _feed_markdown(self, text: str) -> None:
+        source = ["", *text.split("\n")]
+        for block in _commonmark().parse(text):
+            if block.level >= _DEEPEST - 1:
+                raise InputError("its lists are nested too deeply. Flatten them.")
+            if block.type == "heading_open" and block.map[1] - block.map[0] > 2:
+                block.tag = "p"  # several lines above a rule are no heading
+            for token in block.children or [block]:
+                if token.type.startswith("html"):
+                    self.feed(_escaped(token.content) + "<p>" * token.block)
+                elif token.type == "fence":
+                    self.feed(f"<pre>{html.escape(token.content)}</pre>")
+                elif token.nesting < 0:
+                    self.handle_endtag(token.tag)
+                elif token.nesting or token.tag in ("br", "hr"):
+                    self.handle_starttag(token.tag, [])
+                elif token.type != "image":
+                    self.handle_data(token.content)
+            if block.type == "list_item_open":
+                self._line.number = int(block.info or 0)
+            if block.nesting > 0 and block.map:
+                self._line.after_gap = not source[block.map[0]].strip("> \t")
 
-    def _open(self, section: re.Match[str], depth: int) -> None:
-        self.section = next(name for name in ("ingredients", "steps", "aside") if section[name])
-        self.depth, self.after_gap = depth, True
-        if section["rest"] and section["ingredients"]:
-            for name in re.split(r"[,;]\s", section["rest"].rstrip(".")):
-                self.items.append(_Item(self.section, "bullet", [name], False, False))
-            self.section = ""
-        elif section["rest"]:
-            self._add_text(section["rest"])
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag in _BLOCKS or tag in _SKIPPED:
+            self._end_line(after_gap=tag not in ("br", "li", "tr") or not (self._line.text or tag != "br"))
+        if tag in ("li", "tr"):
+            lists = [each for each in self._open if each in ("ol", "ul")]
+            self._line.marker = "number" if lists[-1:] == ["ol"] else "bullet"
+        elif tag in ("td", "th"):
+            self._line.text += "\t"
+        elif tag in (*_SKIPPED, *_UNSEEN, *_STYLES, "ol", "ul") or re.fullmatch(r"h\d", tag):
+            self._open = [*self._open[-_DEEPEST:], tag]
+        self._is_data = tag == "script" and "ld+json" in str(attrs).lower()
 
-    def _add_row(self, line: str) -> None:
-        if not _TABLE_RULE.fullmatch(line):
-            cells = line.replace("|", " ").split()
-            is_numbered = self.section != "ingredients" and cells[0].isdigit()
-            self._add_text(" ".join(["-", *cells[is_numbered:]]))
-        elif self.items and not self.after_gap:
-            self.items.pop()  # the table's header
+    def handle_endtag(self, tag: str) -> None:
+        if tag in _BLOCKS or tag in _SKIPPED:
+            self._end_line(after_gap=tag not in ("li", "tr"))
+        while tag in self._open and self._open.pop() != tag:
+            pass
 
-    def _add_text(self, line: str, indented: bool = False, is_heading: bool = False) -> None:
-        if self.section != "ingredients" or not line[:1].isdigit():  # "1.5 Cups" is no step
-            line = _with_usual_marker(line)
-        text = without_marker(line)
-        lead = line[: len(line) - len(text)]
-        marker = "number" if any(map(str.isdigit, lead)) else "bullet" if lead else ""
-        last = self.items[-1] if self.items and self.items[-1].section == self.section else None
-        if last and marker == "number" and self._is_stray_number(last, lead):
-            text, marker = line, ""
-        if last and self._continues(last, text, marker, indented):
-            last.lines.append(text)
+    def handle_data(self, data: str) -> None:
+        if self._is_data and self._open[-1:] == ["script"]:
+            self.scripts.append(data)
+        elif not any(tag in _UNSEEN for tag in self._open):
+            if re.search(r"\w", data):
+                styles = self._line.styles if re.search(r"\w", self._line.text) else _STYLES
+                self._line.styles = styles.intersection(self._open)
+            self._line.text += data
+
+    def _end_line(self, after_gap: bool) -> None:
+        line = self._line
+        if not line.text.strip():
+            line.after_gap |= after_gap
+            return
+        line.depth = sum(tag in ("ol", "ul") for tag in self._open)
+        line.heading = max((int(tag[1]) for tag in self._open if tag[1:].isdigit()), default=0)
+        line.reason = next((_SKIPPED[tag] for tag in self._open if tag in _SKIPPED), "")
+        self.lines.append(line)
+        self._line = Line(after_gap=after_gap)
+
+
+def _escaped(text: str) -> str:
+    """In "keep x<y and pH>7, salt&pepper" there is neither a tag nor an entity."""
+    return _NOT_HTML.sub(lambda sign: html.escape(sign[0]), text)
+
+
+# From lines to sections.
+
+_SECTION = re.compile(
+    r"(?i)\W{0,9}\b(?:(?P<ingredients>(?:(?:tools|equipment) (?:and|&) )?"
+    r"(?:ingredient(?:s| list|$)|materials(?! and methods)|reagents|supplies|parts)"
+    r"(?: list| needed| required| (?:and|&) \w+)?|(?:what )?you(?: will|['’]ll)? need)"
+    r"|(?P<steps>directions|instructions|methods?|steps|procedure|preparation|protocol|how to make(?: it)?)"
+    r"|(?P<note>note|tip|hint|warning|caution|important)"
+    r"|(?P<aside>notes|tips|variations?|substitutions|storage|nutrition|references|sources?|equipment|tools"
+    r"|ideas|options|alternatives|twists|storing|leftovers|make[ -]ahead|safety|background|see also"
+    r"|suggestions|troubleshooting|faqs?|comments|reviews|related|about|introduction|overview|abstract))"
+    r"\b(?: \([^()]*\))?(?:\s*:\s*(?P<rest>.*)|[^\w.]*)"
+)
+_DETAIL = re.compile(
+    r"(?i)(?:(?:\w+ )?time|prep|preparation|cook|\w+ing|total|duration|ready in)\s*:\s*"
+    r"(?:(?:about )?\d.{0,70}|(?:\S+ ){0,3}(?:min|hour|overnight)\w*)"
+    r"|(?:serves|servings|yields?|makes)\s*:?\s*(?:about )?\d.{0,70}"
+    r"|(?:author|by|source|date|version|tags|category|course|cuisine|difficulty|calories):.+|https?://\S+"
+)
+_PART = re.compile(r"(?i)for the |(?-i:To|TO) \w+(?:$|.*:$)|(?:part|day|stage) (?:\d|[a-z]\b|one|two|three)")
+_TITLE_WORD = re.compile(r"(?i)(?:\S+ )?\S+(?:tion|ment)\b|(?!using)\w{4,}ing |.*\b(?:protocol|assay)\b")
+_OPEN_END = re.compile(r"(?:,|\b(?:the|a|an|of|to|and|or|with|into|for|until|at))$")
+_HEADING, _OUTSIDE = "a heading", "outside the steps"
+_WIDEST = 130  # no editor wraps lines at more
+
+
+class LeftOut(NamedTuple):
+    text: str
+    reason: str
+    could_be_step: bool = False
+
+
+def parse_procedure(text: str, title_line: bool = True) -> tuple[Procedure, list[LeftOut]]:
+    """A text's procedure, which may have no steps, and the rest. `title_line` allows a title with no mark."""
+    text = visible(re.sub(r"\r\n?", "\n", text))
+    lines = Markup(text, is_markdown=not PAGE.match(text)).lines
+    lines = [each for count, line in enumerate(lines) for each in _named(_marked(line, count))]
+    title = _title([line for line in lines if not line.reason], title_line) or Line()
+    body = [line for line in lines if line is not title and not line.reason]
+    _find_labels(body)
+    parts = _parts(body)
+    steps = _steps(parts)
+    for line in lines[lines.index(steps[0]) + 1 : lines.index(steps[-1])] if steps else ():
+        if title.heading == line.heading == 1 and not (line.section or line.marker or line.is_part):
+            raise InputError(f"{line.text!r} begins a second procedure. Save each in a file of its own.")
+    ingredients = (line.text for line in lines if line.section == "ingredients" and not line.reason)
+    left_out = list(_left_out(lines, steps))
+    if not title.heading and (title.is_sentence or title.is_command):
+        left_out.insert(0, LeftOut(title.text, "taken for the title", True))
+    texts = [step.text for step in steps]
+    is_prose = not any(step.marker or step.after_gap for step in steps[1:])
+    if len(steps) == 1 or (is_prose and any(step.is_wrapped for step in steps)):
+        texts = numbered("1. " * (steps[0].marker == "number") + " ".join(texts))
+        texts = texts if texts[1:] else sentences(texts[0])
+    return Procedure(tuple(texts), title.text, tuple(filter(None, ingredients))), left_out
+
+
+def _marked(line: Line, count: int) -> Line:
+    """Read what people type for a number, a bullet or a heading, where CommonMark sees none."""
+    text = line.text.strip()
+    rest = text[loose.end() :] if (loose := _LOOSE_NUMBER.match(text)) else ""
+    if not (_COMMAND.match(rest) or rest.endswith(".")):  # "1.5 Cups" is no step
+        rest = without_marker(text)
+    if number := re.search(r"\d{1,4}", text.removesuffix(rest)):
+        if text[0].isdigit() and int(number[0]) > count + 9 and not line.after_gap:
+            rest = text  # as in "Heat to / 350. Then bake"
         else:
-            if last and self._is_method_again(last, text, marker, is_first=lead.startswith("1.")):
-                self.section = self.method or ""
-            if marker == "number" and self.section in ("", "steps"):
-                self.method = self.section
-            self.items.append(_Item(self.section, marker, [text], self.after_gap, is_heading))
-        self.after_gap = False
-
-    def _is_stray_number(self, last: _Item, lead: str) -> bool:
-        """As in "Heat to / 350. Then bake", which opens no list."""
-        is_in_prose = self.method is None and not (last.marker or self.after_gap)
-        return is_in_prose and int(re.sub(r"\D", "", lead)[:4] or 0) > 1
-
-    def _is_method_again(self, last: _Item, text: str, marker: str, is_first: bool) -> bool:
-        """Whether the steps begin here, or go on after an aside, with no heading of their own."""
-        if self.section == "aside":
-            return marker == "number" != last.marker and is_first == (self.method is None)
-        is_prose = self.after_gap and text.endswith(".") and not text[0].isdigit()
-        is_new_list = marker == "number" and (last.marker != "number" or is_first)
-        return self.section == "ingredients" and marker != "bullet" and (is_prose or is_new_list)
-
-    def _continues(self, last: _Item, text: str, marker: str, indented: bool) -> bool:
-        if marker:
-            return (indented or last.is_heading) and marker == "bullet" and last.marker == "number"
-        if last.marker:
-            return indented or last.is_heading or not last.lines[-1] or not self.after_gap
-        if self.after_gap or self.section == "ingredients" or not self.has_sentences:
-            return False
-        previous = last.lines[-1]
-        is_wrapped = len(previous) >= 60 or (text[0].islower() and last.lines[0][0].isupper())
-        return is_wrapped and not previous.endswith((".", "!", "?")) and (text[0].islower() or "." in text)
-
-    def _under(self, section: str) -> list[_Item]:
-        return [item for item in self.items if item.section == section and item.text]
-
-    def _parts(self) -> tuple[list[_Item], list[_Item]]:
-        """The ingredients and the steps."""
-        ingredients, loose, body = map(self._under, ("ingredients", "", "steps"))
-        if not (loose or body):  # the last block under "Ingredients" must be the method
-            cut = max((at for at, item in enumerate(ingredients) if item.after_gap), default=0)
-            return (ingredients[:cut], ingredients[cut:]) if cut else (ingredients, [])
-        before, body = (loose, body) if body else _without_preface(loose)
-        markers = [item.marker for item in body]
-        if "number" in markers:
-            before, body = before + body[: markers.index("number")], body[markers.index("number") :]
-        is_list = "number" in markers or 2 * sum(map(bool, markers)) >= len(body)
-        return ingredients or [item for item in before if item.marker], _folded(body) if is_list else body
-
-    def ingredients(self) -> tuple[str, ...]:
-        return tuple(item.text for item in self._parts()[0])
-
-    def steps(self) -> tuple[str, ...]:
-        items = self._parts()[1]
-        steps = [item.text for item in items]
-        if len(items) == 1 and items[0].marker == "number":
-            steps = [piece.strip() for piece in _INNER_NUMBER.split(steps[0]) if piece.strip()]
-        is_wrapped_prose = any(len(item.lines) > 1 for item in items) and not any(i.marker for i in items)
-        return tuple(sentences(" ".join(steps)) if len(steps) == 1 or is_wrapped_prose else steps)
+            line.marker, line.number = "number", int(number[0])
+    elif rest != text and not line.marker:
+        line.marker, line.depth = "bullet", line.depth + bool(line.depth)
+    line.text, words = tidy(rest), rest.count(" ") + 1
+    is_label = rest.endswith(":") and words < (5 if line.after_gap else 3) and not line.is_command
+    is_label = is_label or bool(line.styles - {"a"} or (words < 6 and "," not in rest and _PART.match(rest)))
+    if line.is_sentence and not line.marker:
+        line.heading *= not count
+    elif (is_label and not line.marker) or (line.number and not rest):
+        line.heading = line.heading or _LABEL
+    if line.marker != "number" and _DETAIL.fullmatch(line.text.lstrip("⏱️🍽 ")):
+        line.reason = line.reason or "a detail"
+    return line
 
 
-def _without_preface(items: list[_Item]) -> tuple[list[_Item], list[_Item]]:
-    """Part a first list of things, under no heading, from the longer text that follows it."""
-    first = next((at for at, item in enumerate(items) if item.marker), len(items))
-    end = next((at for at in range(first, len(items)) if not items[at].is_like_ingredient), len(items))
-    listed, rest = (sum(len(item.text.split()) for item in part) for part in (items[first:end], items[end:]))
-    if 0 < listed < rest and items[end].after_gap and items[end].text[0].isupper():
-        return items[:end], items[end:]
-    return [], items
+def _named(line: Line) -> list[Line]:
+    """A line that names a section becomes a heading, and what follows its colon becomes lines."""
+    named = _SECTION.fullmatch(line.text) if line.heading or not line.marker else None
+    if not named and line.heading > 1 and not line.is_command:
+        named = _SECTION.search(line.text)
+    if line.reason or not named:
+        return [line]
+    section, rest = next(name for name, text in named.groupdict().items() if text), named["rest"]
+    is_remark = section in ("note", "aside") or (section == "steps" and rest and rest[0].islower())
+    if rest and is_remark and not line.after_gap:
+        return [line]
+    line.section, line.heading, line.marker = section, line.heading or _LABEL, ""
+    if not rest or line.heading < _LABEL:
+        return [line]
+    line.text = line.text.removesuffix(rest).strip()
+    if section == "ingredients":
+        return [line, *(Line(name, False, "bullet") for name in re.split(r"[,;] ", rest.rstrip(".")))]
+    line.section = section.replace("aside", "note")
+    return [line, _marked(Line(rest, False), 0)]
 
 
-def _folded(items: list[_Item]) -> list[_Item]:
-    """A list's items. A paragraph between two of them goes with the first, unless it is a label."""
-    last = max(at for at, item in enumerate(items) if item.marker)
-    folded: list[_Item] = []
-    for item in items[: last + 1]:
-        if item.marker:
-            folded.append(replace(item, lines=list(item.lines)))
-        elif folded and item.text.endswith((".", "!")):
-            folded[-1].lines += item.lines
-    return folded
+def _title(lines: list[Line], title_line: bool) -> Line | None:
+    """A heading above the steps, or a first line that is unlike the lines after it."""
+    above = takewhile(lambda line: line.marker != "number" and not line.section, lines)
+    if not lines[1:] or (first := next((each for each in above if each.heading == 1), lines[0])).marker:
+        return None
+    if re.match(r"(?i)(?:title|recipe):\s*\S", first.text):
+        first.text, first.heading = first.text.partition(":")[2].strip(), _LABEL
+    if first.section or (first.heading != 1 and (_PART.match(first.text) or not title_line)):
+        return None
+    if first.heading:
+        first.text = first.text.rstrip(":")
+        return first
+    second, text, words = lines[1], first.text, re.findall(r"[^\W\d]{4,}", first.text)
+    is_named = 3 * sum(map(str.isupper, (word[0] for word in words))) >= max(4, 2 * len(words))
+    if first.is_sentence or text.endswith(":"):
+        is_named = is_named or bool(_TITLE_WORD.match(text) and " the " not in text)
+        return first if is_named and _has_commands(lines[1:]) and not first.is_command else None
+    if len(words) > 20 or second.number > 1 or _wraps(first, text, second):
+        return None
+    is_spaced = all(line.after_gap for line in lines) and not is_named
+    is_apart = second.marker or second.heading or (second.after_gap and not is_spaced)
+    if first.is_command and not is_apart:
+        is_named = is_named or (lines[2:] != [] and all(line.is_sentence for line in lines[1:]))
+        return (
+            first if is_named and second.is_sentence and not re.search(r" (?:the|an?|it)\b", text) else None
+        )
+    is_unlike = second.is_sentence or second.text.endswith(":") or second.is_command
+    return first if is_apart or is_unlike or (_has_commands(lines[1:]) and text[:1].isalpha()) else None
+
+
+def _has_commands(lines: list[Line]) -> bool:
+    return 3 * sum(line.is_command for line in lines) >= len(lines)
+
+
+def _find_labels(lines: list[Line]) -> None:
+    """A few words above a list are its heading, unless they are a step that the list completes."""
+    has_begun = False
+    for line, below in pairwise(lines):
+        rank, lower = (line.heading, below.heading or 9) if line.heading else (line.depth or 99, below.depth)
+        is_label = below.marker and not (line.is_sentence or line.section)
+        if is_label and line.marker:  # numbered parts, with steps of their own
+            if rank < lower and (below.marker == "number" or (line.marker == "bullet" and line.is_thing)):
+                line.marker, line.heading = "", line.heading or _LABEL
+        elif is_label and has_begun and below.is_thing and line.text.endswith(":") and " " in line.text:
+            line.heading *= line.heading < _LABEL or bool(_PART.match(line.text))
+        elif is_label and line.text.count(" ") < 3 and line.text[:1].isupper() and line.is_thing:
+            line.heading = line.heading or _LABEL * (line.after_gap and not line.depth)
+        is_step = line.is_command and line.is_sentence
+        has_begun = line.section == "steps" or (line.section != "ingredients" and (has_begun or is_step))
+
+
+def _parts(lines: list[Line]) -> list[list[Line]]:
+    """Give each line its section, and leave out the notes. Each part opens with its heading or a blank."""
+    methods, has_begun = sum(line.section == "steps" for line in lines), False  # those still to come
+    opener = Line()
+    parts, note = [[opener]], list[Line]()
+    for line in lines:
+        methods, last = methods - (line.section == "steps"), parts[-1][-1]
+        if line.section in ("note", "aside"):
+            note, line.reason = [line], _HEADING
+        elif note and not _ends_note(note, line, last, is_awaited=not (has_begun or methods)):
+            note.append(line)
+            line.section = "aside" if note[0].heading < _LABEL else "note"
+            line.reason = f"under {note[0].text.rstrip(':')!r}"
+        elif (line.heading and not line.marker) or (
+            opener.section == "ingredients" and line.is_thing and line.text.endswith(":")
+        ):
+            if line.section or 0 < line.heading < opener.heading or line.heading == opener.heading < _LABEL:
+                opener = line
+            note, line.section, line.reason = [], opener.section, _HEADING
+            parts.append([line])
+        elif "a" in line.styles and not (opener.section or line.is_sentence or line.marker == "number"):
+            line.reason = "a link"
+        else:
+            if opener.section == "ingredients" and _ends_ingredients(line, last, methods > 0):
+                parts.append([opener := Line(heading=_LABEL)])
+            note, line.section = [], opener.section
+            has_begun |= line.section != "ingredients" and (line.is_command or line.marker == "number")
+            if line.section == "ingredients" and last.marker and not line.marker and line.text[:1].islower():
+                _join(last, line)
+            else:
+                parts[-1].append(line)
+    return parts
+
+
+def _ends_note(note: list[Line], line: Line, step: Line, is_awaited: bool) -> bool:
+    """One note is one paragraph. A section of them ends at a heading, or where the steps begin or go on."""
+    opener, last = note[0], note[-1]
+    if line.heading:
+        return bool(line.section or line.marker) or line.heading <= opener.heading
+    if line.number > 1 and last.marker != "number":
+        return True
+    is_new_list = last is not opener and line.marker not in ("", last.marker)
+    is_new = is_new_list or (last is not opener and line.after_gap and not line.marker == last.marker != "")
+    if opener.section == "note":
+        return is_new or (last.is_sentence and line.is_command and not last.marker)
+    goes_on = is_new_list and opener.heading == _LABEL and line.marker == step.marker
+    return (goes_on or (is_awaited and is_new)) and (line.is_command or line.marker == "number")
+
+
+def _ends_ingredients(line: Line, last: Line, has_method: bool) -> bool:
+    """Whether the steps begin here, with no heading of their own."""
+    if line.marker == "number" and not line.heading and (last.marker == "number" or not last.marker):
+        return line.is_command and (line.is_sentence or line.number == 1)
+    if has_method or line.marker == "number":
+        return line.marker == "number"
+    is_prose = line.after_gap and not line.marker and line.is_sentence and line.text[:1].isupper()
+    return is_prose or (line.is_command and (line.is_sentence or line.after_gap or not line.marker))
+
+
+# From sections to steps.
+
+
+def _steps(parts: list[list[Line]]) -> list[Line]:
+    """The steps of the parts that hold the method. The other lines are joined to them, or given a reason."""
+    _find_ingredients(parts)
+    bodies = [(part[0], items) for part in parts if (items := _items(part[1:]))]
+    sure = {_style(items) for opener, items in bodies if opener.section or _style(items) == "number"}
+    last = max((at for at, (opener, _) in enumerate(bodies) if opener.section), default=0)
+    steps: list[Line] = []
+    for at, (opener, items) in enumerate(bodies):
+        style, is_part = _style(items), opener.section or opener.is_part
+        fits = style in sure or (opener.heading and at < last)
+        is_like = fits and _has_commands(items) if sure else opener.heading or _has_commands(items)
+        is_method = is_part or is_like or style == "number" or len(bodies) == 1
+        for item in items:
+            if is_method and (not style or item.marker == style or (item.marker and steps)):
+                steps.append(item)
+            else:
+                item.reason = _OUTSIDE
+    for _, items in bodies:  # a paragraph between two steps of a list goes with the first
+        step = None
+        for item in items:
+            if not item.reason:
+                step = item
+            elif step and item.is_sentence and not (step is steps[-1] and item.after_gap):
+                _join(step, item)
+    return [step for step in steps if step.text]
+
+
+def _style(items: list[Line]) -> str:
+    markers = [item.marker for item in items]
+    return "number" if "number" in markers else "bullet" if 2 * markers.count("bullet") >= len(items) else ""
+
+
+def _find_ingredients(parts: list[list[Line]]) -> None:
+    """A list of things that comes before the steps needs no heading."""
+    is_named = any(part[0].section == "ingredients" for part in parts)
+    for part in parts[is_named:]:
+        before = list(takewhile(lambda line: not (line.is_command or line.marker == "number"), part[1:]))
+        listed = list(dropwhile(lambda line: not (line.marker or line.text[:1].isnumeric()), before))
+        listed = [
+            line
+            for line in listed
+            if line.is_thing and (line.marker or line.text[:1].isnumeric() or not line.after_gap)
+        ]
+        end = part.index(listed[-1]) + 1 if listed else 0
+        if after := part[end:] * bool(listed):
+            is_parted = after[0].after_gap or after[0].marker != listed[0].marker
+        else:
+            is_parted = not is_named and part is not parts[-1]
+        lead = part[part.index(listed[0]) - 1] if listed else part[0]
+        is_in_step = part[0].section or (lead is not part[0] and re.match(r"(?!.*need).*:$", lead.text))
+        for line in part[1:end] if is_parted and not is_in_step else ():
+            line.section, line.reason = ("ingredients", "") if line.is_thing else ("", _OUTSIDE)
+
+
+def _items(lines: list[Line]) -> list[Line]:
+    """Join each line to the one before it, where it is the rest of that line or belongs under it."""
+    lines = [line for line in lines if not line.reason and line.section != "ingredients"]
+    items, texts = lines[:1], [line.text for line in lines]
+    width = max(map(len, texts), default=0)
+    width *= width <= _WIDEST and any(_wraps(last, last.text, line) for last, line in pairwise(lines))
+    for last, line in zip(texts, lines[1:], strict=False):
+        item = items[-1]
+        if line.heading or line.marker == "number" or item.heading:
+            belongs = bool(item.heading and not line.heading)
+        elif line.marker and item.marker == "number":
+            belongs = line.is_thing or line.depth > item.depth > 0
+        elif line.marker:
+            belongs = line.is_thing and ":" in item.text and not item.is_sentence
+        elif item.marker:
+            belongs = line.depth > 0 if line.after_gap else not item.is_sentence
+        else:
+            belongs = _wraps(item, last, line, width)
+            item.is_wrapped |= belongs and width > 0
+        if belongs:
+            _join(item, line)
+        else:
+            items.append(line)
+    return items
+
+
+def _wraps(item: Line, last: str, line: Line, width: int = 0) -> bool:
+    """Whether `line` is the rest of `last`, the latest line of `item`, in a text wrapped at `width`."""
+    if line.after_gap or line.marker or line.heading:
+        return False
+    is_full = 0 < width <= len(last) + len(line.text.partition(" ")[0])
+    if _END.search(last[-9:]) or last.endswith(":"):
+        return is_full
+    is_prose = "." in last + line.text or len(last) > 60
+    is_rest = line.text[:1].islower() and is_prose and (item.text[:1].isupper() or not line.is_command)
+    return bool(is_rest or _OPEN_END.search(last[-9:]) or (is_full and not line.is_command))
+
+
+def _join(item: Line, line: Line) -> None:
+    if item.text[-1:].isalnum() and (line.marker or (item.heading and ":" not in item.text)):
+        item.text += "," if ":" in item.text else ":"
+    item.text, line.text = f"{item.text} {line.text}".strip(), ""
+
+
+def _left_out(lines: list[Line], steps: list[Line]) -> Iterator[LeftOut]:
+    places, passed = set(steps), 0
+    for line in lines:
+        passed += line in places
+        if line.reason and line.text:
+            is_among = 0 < passed < len(steps)
+            if line.reason == _OUTSIDE:
+                could_be_step = passed > 0 or not _DESCRIPTION.match(line.text)
+            else:
+                could_be_step = line.is_command and (line.section == "note" or line.marker == "number")
+            yield LeftOut(line.text, line.reason, not line.heading and (is_among or could_be_step))

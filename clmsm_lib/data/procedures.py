@@ -1,226 +1,330 @@
-"""A user's procedures, from a file, standard input or Python, within stated limits."""
+"""The one reader: procedures from a file, a folder, standard input or Python, for every command.
 
+The paper's four sources need no readers of their own: they are JSON arrays and CSV tables whose field
+names `records.py` knows.
+"""
+
+import io
 import json
 import re
 import sys
-import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import tarfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from clmsm_lib.data import records
-from clmsm_lib.data.corpora import read_corpus
-from clmsm_lib.data.files import decode, open_text, parse_json, straightened, suffix_of
-from clmsm_lib.data.plaintext import parse_procedure
+from clmsm_lib.data import files
+from clmsm_lib.data.files import File, Unsaved, read_text, strict_json, suffix_of
+from clmsm_lib.data.plaintext import Markup
+from clmsm_lib.data.records import (
+    MAX_NESTING,
+    MAX_PAGE_CHARACTERS,
+    MAX_TEXT_CHARACTERS,
+    UNREADABLE,
+    Entry,
+    Record,
+    Skipped,
+    as_record,
+    entry_from,
+    joined_rows,
+    loaded,
+    method_fields,
+    records_in,
+)
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Procedure
+from clmsm_lib.progress import note
+from clmsm_lib.storage import MANIFEST, visible_files
 
-MAX_FILE_CHARACTERS = 50_000_000
-MAX_NESTING = 32
-MAX_STEPS = 1_000
-MAX_STEP_CHARACTERS = 5_000
-MAX_PROCEDURE_CHARACTERS = 200_000
-MAX_ENTITIES = 200
-MAX_NAME_CHARACTERS = 200
-
+MAX_FILE_CHARACTERS, MAX_STEP_CHARACTERS = 50_000_000, 5_000
+REPEATS_RECIPE1M, OTHER_FILE = "repeats Recipe1M+", "not a file of procedures"
 STANDARD_INPUT = Path("-")
-Given = str | Path | Sequence[str] | Mapping[str, Any] | Procedure
+Given = str | Path | Sequence[str] | Mapping[str, Any] | Procedure | Entry
 """A text, a file, a list of steps, a record in the shape that `track` prints, or a procedure."""
 
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_OTHER_SUFFIXES = (".csv", ".tsv", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".xlsx", ".html", ".htm")
+_OTHER_SUFFIXES = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".xls", ".xlsx", ".xml", ".zip")
 _JSON_START = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*(?:["{\[]|\]\s*\Z))""")
-_FILE_NAME = re.compile(r"\S{1,255}\.(?:txt|md|markdown|jsonl?)(?:\.gz)?", re.IGNORECASE)
-_NOT_SPACE = re.compile(r"\S")
-_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u2060\ufeff]")
+_FENCED = re.compile(r"(?s)\s*```\w*\n((?:(?!```).)*+)```\s*")
+_FILE_NAME = re.compile(r"(?i)\S{1,255}\.(?:txt|md|markdown|jsonl?|csv|html?)(?:\.gz)?")
+_NEEDED = "a column of steps, named steps, directions, instructions or method, or as corpus.steps_field says"
+_MOST_WARNINGS, _FIRST_RECORDS = 3, 100
+
+_Values = Iterator[tuple[str, Any]]
+"""Where in a file each value is, and the value; `None` for one that could not be parsed."""
+_HasSteps = Callable[[Iterable[str]], bool]
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A procedure, where it was found, and the fields of its record, if it has one, by lower-cased name."""
+def read_procedures(path: str | Path, steps_field: str = "") -> list[Procedure]:
+    """The procedures in a file, or in a folder at any depth, each with `title`, `ingredients` and `steps`.
 
-    procedure: Procedure
-    where: str
-    fields: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def entities(self) -> tuple[str, ...]:
-        return entity_names(self.fields.get("entities") or (), self.where)
+    `steps_field` names the field of a record that holds its steps, if that is none of the usual ones.
+    Whatever is left out and could be a step gets a warning. With no procedure, `InputError` is raised.
+    """
+    return [entry.procedure for entry in _good(read_entries(Path(path).expanduser(), steps_field), path)]
 
 
-def read_procedures(path: str | Path) -> list[Procedure]:
-    """The procedures in a file, or in a folder at any depth, each with `title`, `ingredients` and `steps`."""
-    return [record for record in read_corpus(Path(path).expanduser()) if isinstance(record, Procedure)]
+def read_corpus(path: Path, beside_recipe1m: bool = False, steps_field: str = "") -> Iterator[Record]:
+    """Stream the records of `path`. `beside_recipe1m` skips what RecipeNLG copied from that corpus."""
+
+    def record(each: Entry | Skipped) -> Record:
+        if isinstance(each, Entry) and beside_recipe1m and each.fields.get("source") == "Recipes1M":
+            return Skipped(REPEATS_RECIPE1M, each.where)
+        return each.procedure if isinstance(each, Entry) else each
+
+    found = _with_warnings(read_entries(path, steps_field))
+    return (record(each) for each in found if isinstance(each, Entry) or each.reason != OTHER_FILE)
 
 
-def entry_of(given: Given) -> Entry:
+def read_entries(path: Path, steps_field: str = "") -> Iterator[Entry | Skipped]:
+    """All that is under `path`, in a fixed order. A file's name stands in for a title or an id."""
+    if not path.is_dir():
+        return _read_file(_file(path), path.name, steps_field)
+    if not (found := files_of(path)):
+        raise InputError(f"{path} holds no file of procedures. Use {', '.join(_READERS)} files.")
+    return (
+        each
+        for file in found
+        for each in _read_among_others(file, file.relative_to(path).as_posix(), steps_field)
+    )
+
+
+def files_of(path: Path) -> list[Path]:
+    """The file itself, or those of a folder that could hold procedures."""
+    known = (*_READERS, *_OTHER_SUFFIXES)
+    found = (file for file in visible_files(path) if suffix_of(file) in known and file.name != MANIFEST)
+    return list(found) if path.is_dir() else [path]
+
+
+def entries_of(given: Given, steps_field: str = "") -> list[Entry]:
+    """What `given` holds, to be tracked, aligned or learnt from. Outside a folder, a bad record fails all."""
+    name = str(given) if isinstance(given, Path) else "The input"
+    if isinstance(given, Entry):
+        return [given]
+    if isinstance(given, Path) and given.is_dir():
+        return list(map(_checked, _good(read_entries(given, steps_field), name)))
+    if isinstance(given, str) and _FILE_NAME.fullmatch(given):
+        raise InputError(f"{given!r} looks like a file's name. Pass Path({given!r}), or the text itself.")
+    if isinstance(given, Path | str):
+        file = _file(given) if isinstance(given, Path) else _held("The text", given.encode(errors="replace"))
+        if _READERS.get(suffix_of(file)) not in (_parquet, _archive):
+            read_text(file, MAX_FILE_CHARACTERS)
+        found = _entries(_values(file, steps_field), str(file), steps_field)
+    elif isinstance(given, Procedure | Iterable) and not isinstance(given, bytes):
+        value = {**asdict(given), "entities": []} if isinstance(given, Procedure) else given
+        found = _entries(
+            [("", dict(value) if isinstance(value, Mapping) else list(value))], name, steps_field
+        )
+    else:
+        raise InputError(f"A {type(given).__name__} is no procedure. Pass a text, a list of steps or a Path.")
+    return _good(list(map(_checked, found)), name)
+
+
+def entry_of(given: Given, steps_field: str = "") -> Entry:
     """The one procedure that `given` holds."""
-    first, *others = entries_of(given)
+    first, *others = entries_of(given, steps_field)
     if others:
-        name = _name_of(given) if isinstance(given, Path) else "The input"
+        name = given if isinstance(given, Path) else "The input"
         raise InputError(f"{name} holds {len(others) + 1} procedures. Give one at a time.")
     return first
 
 
-def entries_of(given: Given) -> list[Entry]:
-    """Every procedure that `given` holds: at least one. A bad one fails them all."""
-    if isinstance(given, Procedure):
-        return [Entry(_checked(given, "The procedure"), "The procedure")]
-    if isinstance(given, Path):
-        return _from_text(_read(given), _name_of(given), suffix_of(given) in _JSON_SUFFIXES)
-    if isinstance(given, str):
-        if _FILE_NAME.fullmatch(given):
-            raise InputError(f"{given!r} looks like a file's name. Pass Path({given!r}), or the text itself.")
-        return _from_text(given, "The text", is_json=False)
-    if isinstance(given, Mapping):
-        return list(_from_value(dict(given), "The record"))
-    if isinstance(given, Iterable) and not isinstance(given, bytes):
-        return list(_from_value(list(given), "The list"))
-    raise InputError(f"A {type(given).__name__} is no procedure. Pass a text, a list of steps or a Path.")
-
-
-def entity_names(given: Any, where: str) -> tuple[str, ...]:
-    """The distinct names in a list of names or of `{"name": ...}` objects, or the one in a text."""
-    names = []
-    for item in given if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]:
-        name = item.get("name") if isinstance(item, Mapping) else item
-        if not isinstance(name, str) or not any(map(str.isalnum, name)):
-            raise InputError(f'{where}: an entity has no name. List them as in ["water", "salt"].')
-        if len(name) > MAX_NAME_CHARACTERS:
-            raise InputError(
-                f"{where}: an entity's name has over {MAX_NAME_CHARACTERS} characters. Shorten it."
-            )
-        names.append(tidy(name))
-    if len(distinct := tuple(dict.fromkeys(names))) > MAX_ENTITIES:
-        raise InputError(f"{where}: there are over {MAX_ENTITIES} entities. Take a part of them at a time.")
-    return distinct
-
-
-def tidy(text: str) -> str:
-    """One line with single spaces, composed accents, no colour codes, and no half of a surrogate pair."""
-    whole = _INVISIBLE.sub("", text).encode(errors="replace").decode()
-    return " ".join(unicodedata.normalize("NFC", whole).split())
-
-
-def for_model(procedure: Procedure) -> Procedure:
-    """With the quotes that a model knows. A user is shown their own."""
-    steps, ingredients = (tuple(map(straightened, each)) for each in (procedure.steps, procedure.ingredients))
-    return replace(procedure, steps=steps, ingredients=ingredients, title=straightened(procedure.title))
-
-
-def _name_of(path: Path) -> str:
-    return "Standard input" if path == STANDARD_INPUT else str(path)
-
-
-def _read(path: Path) -> str:
-    if suffix_of(path) in _OTHER_SUFFIXES:
-        raise InputError(f"{path} is a {suffix_of(path)} file. Save it as plain text, Markdown or JSON.")
-    if path == STANDARD_INPUT:
-        content = sys.stdin.buffer.read(MAX_FILE_CHARACTERS + 1)
-        _check_size(len(content), MAX_FILE_CHARACTERS, _name_of(path))
-        return decode(content, _name_of(path))
-    with open_text(path) as stream:
-        return stream.read(MAX_FILE_CHARACTERS + 1)
-
-
-def _check_size(size: int, limit: int, name: str) -> None:
-    if size > limit:
-        raise InputError(f"{name} holds over {limit:,} characters. Split it.")
-
-
-def _from_text(text: str, name: str, is_json: bool) -> list[Entry]:
-    _check_size(len(text), MAX_FILE_CHARACTERS, name)
-    text = text.removeprefix("\ufeff")
-    if "\0" in text:
-        raise InputError(f"{name} is not text. Save it as UTF-8 text.")
-    if not text.strip():
-        raise InputError(f"{name} is empty. Write one step a line.")
-    if is_json or _JSON_START.match(text):
-        return [entry for where, value in _json_values(text, name) for entry in _from_value(value, where)]
-    return [Entry(_checked(_parsed(text, name), name), name)]
-
-
-def _parsed(text: str, where: str) -> Procedure:
-    _check_size(len(text), 2 * MAX_PROCEDURE_CHARACTERS, where)  # notes and markup are not steps
-    return parse_procedure(_INVISIBLE.sub("", text))
-
-
-def _json_values(text: str, name: str) -> Iterator[tuple[str, Any]]:
-    """The values of JSON, of JSON Lines, or of JSON files that were joined, each with where it starts."""
-    read, start, end, line = json.JSONDecoder().raw_decode, 0, 0, 1
-    while found := _NOT_SPACE.search(text, end):
-        line, start = line + text.count("\n", start, found.start()), found.start()
-        try:
-            value, end = read(text, start)
-        except (ValueError, RecursionError):
-            parse_json(text[start:], Path(name), line)  # says what is wrong, and where
-            raise
-        yield f"{name}, line {line}", value
-
-
-def _from_value(value: Any, where: str) -> Iterator[Entry]:
-    _check_nesting(value, where)
-    if isinstance(value, dict) and len(value) == 1 and not records.has_steps(map(str, value)):
-        (inner,) = value.values()
-        value = inner if _is_list_of(inner, dict) else value  # {"procedures": [...]}
-    if _is_list_of(value, dict | list) and not all("step" in each for each in value):
-        yield from (
-            _entry(each, f"{where}, procedure {number}") for number, each in enumerate(value, start=1)
-        )
-    else:
-        yield _entry(value, where)
-
-
-def _is_list_of(value: Any, kind: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(each, kind) for each in value)
-
-
-def _check_nesting(value: Any, where: str) -> None:
-    level = [value]
-    for _ in range(MAX_NESTING + 1):
-        level = [
-            each.values() if isinstance(each, dict) else each for each in level if type(each) in (dict, list)
-        ]
-        if not level:
-            return
-        level = [inner for each in level for inner in each]
-    raise InputError(f"{where} is nested over {MAX_NESTING} deep. Flatten it.")
-
-
-def _entry(value: Any, where: str) -> Entry:
-    record = value if isinstance(value, dict) else {"steps": value}
-    fields = {
-        str(name).strip().lower(): list(each) if isinstance(each, tuple) else each
-        for name, each in record.items()
-    }
-    body = next(filter(None, map(fields.get, (*records.STEP_FIELDS, records.DOCUMENT_FIELD))), None)
-    if isinstance(body, str):
-        parsed = _parsed(body, where)
-        around = {"title": parsed.title, "ingredients": list(parsed.ingredients)}
-        fields = {**around, **fields, "steps": list(parsed.steps)}
-    found = records.procedure_of(fields, where)
-    if isinstance(found, records.Skipped):
-        raise InputError(f'{where} has no list of steps. Write them as in {{"steps": ["Boil the water."]}}.')
-    about = {name: str(fields[name]) if fields.get(name) is not None else "" for name in ("id", "topic")}
-    return Entry(_checked(replace(found, id=about["id"], topic=about["topic"]), where), where, fields)
-
-
-def _checked(procedure: Procedure, where: str) -> Procedure:
-    steps = procedure.steps
-    if len(steps) > MAX_STEPS:
-        raise InputError(f"{where} has {len(steps):,} steps, and the limit is {MAX_STEPS:,}. Split it.")
-    for number, step in enumerate(steps, start=1):
+def _checked(entry: Entry | Skipped) -> Entry:
+    if isinstance(entry, Skipped):
+        raise InputError(entry.message)
+    for number, step in enumerate(entry.procedure.steps, start=1):
         if len(step) > MAX_STEP_CHARACTERS:
-            raise InputError(f"{where}: step {number} has over {MAX_STEP_CHARACTERS:,} characters. Split it.")
-    size = sum(map(len, (procedure.title, procedure.id, *procedure.ingredients, *steps)))
-    _check_size(size, MAX_PROCEDURE_CHARACTERS, where)
-    if not any(each.isalnum() for step in steps for each in step):
-        raise InputError(f"{where} has no steps. Write one step a line.")
-    return Procedure(
-        tuple(map(tidy, steps)),
-        tidy(procedure.title),
-        tuple(map(tidy, procedure.ingredients)),
-        tidy(procedure.id),
-        tidy(procedure.topic),
+            raise InputError(
+                f"{entry.where}: step {number} has over {MAX_STEP_CHARACTERS:,} characters. Split it."
+            )
+    level: list[Any] = [entry.fields]
+    for _ in range(MAX_NESTING):
+        inner = (x for each in level for x in (each.values() if isinstance(each, dict) else each))
+        if not (level := [each for each in inner if isinstance(each, dict | list)]):
+            return entry
+    raise InputError(f"{entry.where} is nested over {MAX_NESTING} deep. Flatten it.")
+
+
+def _good(found: Iterable[Entry | Skipped], name: object) -> list[Entry]:
+    found = list(found)
+    if not any(isinstance(each, Entry) for each in found):
+        causes = (each.message for each in found if isinstance(each, Skipped))
+        raise InputError(next(causes, f"{name} has no steps. Check that it was saved whole."))
+    return [each for each in _with_warnings(found) if isinstance(each, Entry)]
+
+
+def _with_warnings(found: Iterable[Entry | Skipped]) -> Iterator[Entry | Skipped]:
+    count = 0
+    for each in found:
+        if isinstance(each, Skipped):
+            warning = f"Left out: {each.message}"
+        elif lost := [line for line in each.left_out if line.could_be_step]:
+            more = f" and {len(lost) - 1} more" if lost[1:] else ""
+            warning = (
+                f"{each.where}: left out {lost[0].text[:60]!r} ({lost[0].reason}){more}. See `clmsm read`."
+            )
+        else:
+            warning = ""
+        if warning and (count := count + 1) <= _MOST_WARNINGS:
+            note(files.tidy(warning))
+        yield each
+    if count > _MOST_WARNINGS:
+        note(f"Text was left out of {count - _MOST_WARNINGS:,} more records. `clmsm read` lists it.")
+
+
+def _file(path: Path) -> File:
+    """A pipe can be read only once, so what it gives is held."""
+    if path == STANDARD_INPUT:
+        return _held("Standard input", sys.stdin.buffer.read(MAX_FILE_CHARACTERS + 1))
+    if not path.exists():
+        raise InputError(f"Cannot read {path}: No such file or folder. Check the path.")
+    if path.is_file():
+        return path
+    with path.open("rb") as pipe:
+        return _held(str(path), pipe.read(MAX_FILE_CHARACTERS + 1))
+
+
+def _held(name: str, content: bytes) -> Unsaved:
+    if len(content) > MAX_FILE_CHARACTERS:
+        raise InputError(f"{name} holds over {MAX_FILE_CHARACTERS:,} characters. Split it.")
+    return Unsaved(name, lambda _: io.BufferedReader(io.BytesIO(content)))
+
+
+def _read_among_others(file: Path, name: str, steps_field: str) -> Iterator[Entry | Skipped]:
+    """A file that holds other data is passed over, and one that cannot be read is one bad record."""
+    found = _read_file(file, name, steps_field)
+    try:
+        first = list(islice(found, _FIRST_RECORDS))
+    except InputError as error:
+        is_other = suffix_of(file) in _OTHER_SUFFIXES or _NEEDED in str(error)
+        return iter([Skipped(OTHER_FILE if is_other else UNREADABLE, name, str(error))])
+    if all(isinstance(each, Skipped) and not each.has_method for each in first):
+        return iter([Skipped(OTHER_FILE, name, f"{name} has no field of steps.")])
+    return chain(first, found)
+
+
+def _read_file(file: File, name: str, steps_field: str) -> Iterator[Entry | Skipped]:
+    stem = re.sub(r"[-_]+", " ", Path(file.name.removesuffix(".gz")).stem) if isinstance(file, Path) else ""
+    for each in _entries(_values(file, steps_field), name, steps_field):
+        if isinstance(each, Entry) and not (found := each.procedure).id:
+            title = found.title or files.tidy(stem) * (each.where == name)
+            procedure = Procedure(found.steps, title, found.ingredients, files.tidy(each.where), found.topic)
+            each = each._replace(procedure=procedure)
+        yield each
+
+
+def _entries(values: Iterable[tuple[str, Any]], name: str, steps_field: str) -> Iterator[Entry | Skipped]:
+    records = (
+        (f"{name}, {place}" if place else name, record)
+        for place, value in values
+        for record in records_in(value, steps_field) or as_record(value)
     )
+    for where, on_one_line in groupby(joined_rows(records), itemgetter(0)):
+        for number, (_, record) in enumerate(on_one_line, start=1):
+            yield entry_from(record, f"{where}, procedure {number}" if number > 1 else where, steps_field)
+
+
+def _values(file: File, steps_field: str) -> _Values:
+    if (suffix := suffix_of(file)) in _OTHER_SUFFIXES:
+        raise InputError(f"{file} is a {suffix} file. Save it as plain text, Markdown, JSON or CSV.")
+    return _READERS.get(suffix, _document)(file, lambda names: bool(method_fields(names, steps_field)))
+
+
+def _document(file: File, has_steps: _HasSteps) -> _Values:
+    """Text, Markdown or a web page; or JSON or a table that came through a pipe or under another name."""
+    text = read_text(file, MAX_FILE_CHARACTERS)
+    if "\0" in text or not text.strip():
+        raise InputError(
+            f"{file} is {'not text' if text.strip() else 'empty'}. Save one step a line, as UTF-8."
+        )
+    header = re.split(r"[,;\t]", text[:999].partition("\n")[0].replace('"', ""))
+    if _JSON_START.match(strict_json(text[:999])):
+        return _json(file, has_steps)
+    if header[1:] and has_steps(header) and suffix_of(file) not in _READERS:
+        return _table(file, has_steps)
+    if "ld+json" in text and len(text) <= MAX_PAGE_CHARACTERS:
+        found = (
+            each for data in Markup(text, is_markdown=False).scripts for each in records_in(_parsed(data))
+        )
+        if records := [each for each in found if each and method_fields(each)]:
+            return (("", record) for record in records)
+    return iter([("", {"text": _unfenced(text)})])
+
+
+def _unfenced(text: str) -> str:
+    return fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
+
+
+def _json(file: File, _: _HasSteps) -> _Values:
+    return ((f"line {line}", value) for line, value in files.json_items(file))
+
+
+def _parsed(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, strict=False)
+    with suppress(ValueError, RecursionError):
+        return json.loads(strict_json(f"{text}\n").rstrip(", \t\n"), strict=False)
+    return None
+
+
+def _json_lines(file: File, has_steps: _HasSteps) -> _Values:
+    """A line that is not JSON is one bad record, unless the file is JSON that was saved under this name."""
+    _, first = next(files.numbered_lines(file), (0, ""))
+    if first.strip() in ("[", "{") or first.lstrip().startswith("[{"):
+        return _json(file, has_steps)
+    lines = (each for each in files.numbered_lines(file) if not each[1].startswith(("//", "```")))
+    return ((f"line {number}", _parsed(line)) for number, line in lines)
+
+
+def _yaml_or_toml(file: File, _: _HasSteps) -> _Values:
+    yield "", loaded(_unfenced(read_text(file, MAX_TEXT_CHARACTERS)), is_toml=suffix_of(file) == ".toml")
+
+
+def _table(file: File, has_steps: _HasSteps) -> _Values:
+    for line, cells in files.read_table(file, has_steps, _NEEDED):
+        yield f"line {line}", None if cells[""] else cells
+
+
+def _parquet(file: File, has_steps: _HasSteps) -> _Values:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with file.open("rb") as stream, pq.ParquetFile(stream, pre_buffer=False) as table:
+            if not has_steps(table.schema_arrow.names):
+                raise InputError(f"{file} has no steps. It needs {_NEEDED}.")
+            rows = (row for batch in table.iter_batches(1024) for row in batch.to_pylist())
+            yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{file} cannot be read as Parquet ({error}). Save it again.") from None
+
+
+def _archive(file: File, has_steps: _HasSteps) -> _Values:
+    """The JSON files of a tar archive, none of which is unpacked to the disk."""
+    try:
+        with file.open("rb") as stream, tarfile.open(fileobj=stream) as archive:
+            while member := archive.next():
+                archive.members.clear()  # type: ignore[attr-defined]
+                if member.isfile() and re.search(r"(?:^|/)[^./][^/]*\.json$", member.name):
+                    inner = Unsaved(member.name, lambda _: archive.extractfile(member))
+                    try:
+                        yield from ((member.name, value) for _, value in files.json_items(inner))
+                    except InputError:
+                        yield member.name, None
+    except (tarfile.TarError, EOFError, OSError, zlib.error):
+        raise InputError(f"{file} is not a whole tar archive. Save or download it again.") from None
+
+
+_READERS: dict[str, Callable[[File, _HasSteps], _Values]] = {
+    **dict.fromkeys((".txt", ".md", ".markdown", ".html", ".htm"), _document),
+    **dict.fromkeys((".json", ".jsonld"), _json),
+    **dict.fromkeys((".jsonl", ".ndjson"), _json_lines),
+    **dict.fromkeys((".yaml", ".yml", ".toml"), _yaml_or_toml),
+    **dict.fromkeys((".csv", ".tsv"), _table),
+    **dict.fromkeys((".tar", ".tgz"), _archive),
+    ".parquet": _parquet,
+}

@@ -28,7 +28,7 @@ from clmsm_lib.pipeline.systems import Encoder, System
 from clmsm_lib.procedure import Procedure
 from clmsm_lib.progress import note
 from clmsm_lib.report.results import RESULTS, Result, read_results, scores_table
-from clmsm_lib.storage import MANIFEST, check_replaceable, output_folder, read_versioned
+from clmsm_lib.storage import MANIFEST, check_not_input, check_replaceable, output_folder, read_versioned
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -54,6 +54,7 @@ def build_corpus(
     run = run or Run.open()
     if sources is None:
         stage = corpora.profile_corpus(run)
+        paths = [Path(name) for name in run.settings.corpus.sources if name not in corpora.CORPORA]
     else:
         given = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
         paths = [Path(each).expanduser() for each in given if not isinstance(each, Procedure)]
@@ -64,8 +65,8 @@ def build_corpus(
     if out is None:
         run.build(stage)
         return stage
-    with output_folder(Path(out), "corpus") as folder:  # a corpus is large, so the cache gets no second copy
-        stage.build(folder)
+    with output_folder(Path(out), "corpus", paths) as folder:
+        stage.build(folder)  # a corpus is large, so the cache gets no second copy
     return Source("corpus", Path(out))
 
 
@@ -80,7 +81,9 @@ def mine_triplets(
     stored = _corpus(corpus, run)
     stage = corpora.triplets_of(stored, run.settings.triplets)
     if out is not None:
-        with output_folder(Path(out), "triplet set") as folder:
+        with output_folder(
+            Path(out), "triplet set", _paths(corpus, run.settings.triplets.name_encoder)
+        ) as folder:
             stage.copy_product(folder)
             mined = read_triplets(folder)
             export_triplets(
@@ -111,8 +114,10 @@ def pretrain(
     run = run or Run.open()
     if variant not in VARIANTS:
         raise InputError(f"There is no variant {variant!r}. Choose from {', '.join(VARIANTS)}.")
-    if out is not None:
-        check_replaceable(Path(out), "pre-trained encoder")  # before hours of training, and again after them
+    if out is not None:  # before hours of training, and again after them
+        check_replaceable(
+            Path(out), "pre-trained encoder", _paths(corpus, triplets, encoder or run.settings.encoder)
+        )
     settings, start, stored = run.settings.pretraining, _encoder(encoder, run), _corpus(corpus, run)
     mined: Input | None = None
     if triplets is not None:
@@ -178,6 +183,9 @@ def finetune(
     the first seed's model is trained, and is copied there.
     """
     run = run or Run.open()
+    if out is not None:
+        file = None if task in ("squad", "ara", "propara", "npn", "r2vq") else task
+        check_not_input(Path(out), _paths(file, encoder or run.settings.encoder))
     start, seeds = _encoder(encoder, run), seeds or run.settings.seeds[: None if out is None else 1]
     if task == "squad":
         system, kind = _answerer(start, method, run), "question answerer"
@@ -236,6 +244,15 @@ def results(run: Run | str | None = None) -> "DataFrame":
     return scores_table(
         replace(each, profile=file.parent.name) for file in files for each in read_results(file)
     )
+
+
+def _paths(*given: object) -> list[str | Path]:
+    """The inputs that a user named, and that an output must spare."""
+    named = (
+        each.path if isinstance(each, Source) else each.base if isinstance(each, Encoder) else each
+        for each in given
+    )
+    return [each for each in named if isinstance(each, str | Path)]
 
 
 def _corpus(given: PathLike | None, run: Run) -> Input:

@@ -1,15 +1,16 @@
 import gzip
 import json
-import time
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clmsm_lib import Grid, InputError, Procedure, Track
+from clmsm_lib import Grid, InputError, Procedure, Track, read_procedures
+from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.data import procedures
-from clmsm_lib.data.grids import read_grids, record_of
+from clmsm_lib.data.grids import entity_names, read_grids, record_of
 from clmsm_lib.data.procedures import entries_of, entry_of
 
 STEPS = ("Pour the café’s water into the pot.", "Boil it.")
@@ -51,7 +52,10 @@ def test_many_procedures_each_with_their_entities():
     records = [{**RECORD, "id": 0}, {"steps": ["Stir."], "title": "Soup", "entities": [{"name": "soup"}]}]
     joined = "\n".join(json.dumps(each, indent=1) for each in records)
     for text in (json.dumps(records), "\n\n".join(map(json.dumps, records)), joined):
-        found = [(each.procedure.id, each.procedure.title, each.entities) for each in entries_of(text)]
+        found = [
+            (each.procedure.id, each.procedure.title, entity_names(each.fields["entities"], ""))
+            for each in entries_of(text)
+        ]
         assert found == [("0", "", ("water",)), ("", "Soup", ("soup",))]
         with pytest.raises(InputError, match="2 procedures"):
             entry_of(text)
@@ -65,13 +69,14 @@ def test_many_procedures_each_with_their_entities():
         ("Stir." * 400 + "\0", "not text"),
         ("tea.md", r"Path\('tea.md'\)"),
         (b"Stir.", "bytes is no procedure"),
-        ([], "no list of steps"),
-        ('{"steps": ["Stir."]}\n\n{"steps": [1]}', "line 3 has no list"),
-        ('{"steps": ["Stir."]}\n{"steps":\n["Stir.",]}', "line 3: not valid JSON"),
-        ('[{"steps": ["Stir."]}, {"name": "x"}]', "procedure 2"),
+        ([], "no steps"),
+        ('{"steps": ["Stir."]}\n\n{"steps": [1]}', "line 3: a field is no text"),
+        ('{"steps": ["Stir."]}\n{"steps":\n["Stir." "Pour."]}', "line 3: not valid JSON"),
+        ('[{"steps": ["Stir."]}, \n{"name": "x"}]', "line 2 has no steps"),
         ("[" * 40 + "]" * 40, "nested over 32"),
+        ("- " * 50 + "Stir.", "nested too deeply"),
         ("[" * 200_000, "nested too deeply"),
-        ("Stir.\n" * 1001, "1,001 steps"),
+        ("Stir.\n" * 1001, "over 1,000 steps"),
         ("Stir.\n" + "Stir " * 1001, "step 2 has over 5,000"),
         (["Stir " * 900] * 50, "over 200,000"),
         ("Stir.\n" * 1_000_000, "Split it"),
@@ -83,7 +88,7 @@ def test_many_procedures_each_with_their_entities():
 )
 def test_bad_input_is_refused_with_its_cause(form, message):
     with pytest.raises(InputError, match=message):
-        entry_of(form).entities  # noqa: B018
+        entity_names(entry_of(form).fields.get("entities", ()), "")
 
 
 def test_the_limit_on_a_file_counts_what_is_unpacked(tmp_path, monkeypatch):
@@ -93,14 +98,35 @@ def test_the_limit_on_a_file_counts_what_is_unpacked(tmp_path, monkeypatch):
         entry_of(tmp_path / "steps.txt.gz")
 
 
-@pytest.mark.parametrize(
-    "piece", [" ", "a", "*a ", "[a](", "- ", "-", "1.", ". ", "|", "(", "  a\n", "---\na:"]
-)
-def test_no_text_is_slow_to_read(piece):
-    started = time.process_time()
-    with suppress(InputError):
-        entry_of("1. Stir.\n" + piece * (200_000 // len(piece)) + "x")
-    assert time.process_time() - started < 3
+def test_every_command_reads_a_folder_the_same_way(clmsm, answer):
+    Path("mine/deeper").mkdir(parents=True)
+    Path("mine/a.md").write_text(
+        "# Jam\nWarm a jar first.\n\n1. Crush the plums.\n2. Boil them.\n## Tips\nIt keeps."
+    )
+    Path("mine/deeper/b.csv").write_text("name,how\nToast,Slice the bread.|Grill it.\n")
+    expected = [["Crush the plums.", "Boil them."], ["Slice the bread.", "Grill it."]]
+    for command in (["read"], ["track", "-e", "bread", "--model", "aqa"]):
+        status, out, err = clmsm(*command, "mine", "--steps-field", "how", "--format", "json")
+        assert (status, [json.loads(line)["steps"] for line in out.splitlines()]) == (0, expected)
+    assert "a.md: left out 'Warm a jar first.'" in err
+    answer("corpus", "mine", "--out", "c", "--set", "corpus.min_steps=2", "--set", "corpus.steps_field=how")
+    assert [Corpus(Path("c")).steps(row) for row in (0, 1)] == expected
+    assert [list(each.steps) for each in read_procedures("mine", "how")] == expected
+
+
+def test_read_shows_what_was_understood_and_what_was_left_out(clmsm):
+    status, out, _ = clmsm(
+        "read", stdin=b"# Jam\nServes 4\nIngredients: plums\n1. Crush.\n2. Boil.\n\nEnjoy!"
+    )
+    assert (status, out.splitlines()) == (
+        0,
+        [
+            *("Title: Jam", "Ingredients:", "  - plums", "Steps:", "  1. Crush.", "  2. Boil.", "Left out:"),
+            *("  Serves 4  (a detail)", "  Ingredients:  (a heading)", "  Enjoy!  (outside the steps)"),
+        ],
+    )
+    status, out, err = clmsm("read", stdin=b"# Jam\n## Notes\nIt keeps.")
+    assert (status, out) == (2, "") and "'It keeps.', is under 'Notes'" in err
 
 
 KEYS = st.sampled_from(["steps", "text", "entities", "name", "states", "events", "step", "kind", "to", "id"])

@@ -92,7 +92,12 @@ def test_explanations_are_in_every_format(clmsm, name):
     ],
 )
 def test_bad_input_exits_2(clmsm, arguments, message):
-    for name, content in ("steps.txt", TEXT), ("empty.txt", b""), ("photo.png", b"\x89PNG\0\0"):
+    for name, content in (
+        ("steps.txt", TEXT),
+        ("empty.txt", b""),
+        ("photo.png", b"\x89PNG\0\0"),
+        ("steps.pdf", b"%"),
+    ):
         Path(name).write_bytes(content)
     status, out, err = clmsm("track", *arguments)
     assert (status, out) == (2, "")

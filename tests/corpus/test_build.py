@@ -15,6 +15,7 @@ from clmsm_lib.corpus.build import write_corpus
 from clmsm_lib.corpus.cleaning import TEMPLATES, clean, clean_text, dish_name
 from clmsm_lib.corpus.store import TABLE, Corpus, Tokens, write_tokens
 from clmsm_lib.corpus.triplets import read_triplets
+from clmsm_lib.data.procedures import entry_of
 from clmsm_lib.data.records import Skipped
 from clmsm_lib.data.sample import sample_recipes
 from clmsm_lib.errors import InputError
@@ -90,13 +91,16 @@ def test_a_group_stands_in_for_the_title(tmp_path):
 
 
 def test_cleaning_removes_markup_but_not_comparisons():
-    assert clean_text('<a href="x">Salt</a>&nbsp;&amp;\u200b “oil”<br/>') == 'Salt & "oil"'
-    assert clean_text("Keep x<y and pH>7, salt&pepper&notes") == "Keep x<y and pH>7, salt&pepper&notes"
+    steps = [
+        '1. <a href="x">Salt</a>&nbsp;&amp;\u200b <q>“oil”</q><br/>',
+        "Keep x<y and pH>7, salt&pepper&notes",
+    ]
+    assert clean(entry_of({"steps": steps}).procedure).steps == ('Salt & "oil"', steps[1])
 
 
 def test_only_a_single_block_is_split_unless_asked():
     assert clean(Procedure(("Mix. Bake.", "---"))).steps == ("Mix.", "Bake.")
-    two = Procedure(("1. Mix. Bake.", "2. Eat."))
+    two = Procedure(("Mix. Bake.", "Eat."))
     assert clean(two).steps == ("Mix. Bake.", "Eat.")
     assert clean(two, split_every_step=True).steps == ("Mix.", "Bake.", "Eat.")
 
@@ -109,7 +113,7 @@ def test_every_record_is_kept_or_counted(tmp_path):
         copy,
         recipe("Short", "egg", steps=3),
         recipe("Endless", "rice", steps=1001),
-        Procedure(("<br>",)),
+        Procedure(("---",)),
         Skipped("unreadable", "line 9"),
         recipe("Manual", "screw", ingredients=()),
     ]

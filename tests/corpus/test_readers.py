@@ -2,17 +2,20 @@ import csv
 import gzip
 import io
 import json
+import re
 import tarfile
+from html import escape
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+import yaml
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clmsm_lib.data import json_stream
-from clmsm_lib.data.corpora import REPEATS_RECIPE1M, read_corpus
-from clmsm_lib.data.records import NO_STEPS, UNREADABLE, Skipped, procedure_of
+from clmsm_lib.data import files
+from clmsm_lib.data.procedures import REPEATS_RECIPE1M, entry_of, read_corpus, read_procedures
+from clmsm_lib.data.records import NO_STEPS, UNREADABLE, Skipped, as_record, entry_from
 from clmsm_lib.errors import InputError
 
 RECORDS = [
@@ -32,6 +35,11 @@ def contents(path, **options):
         record.reason if isinstance(record, Skipped) else (record.title, record.ingredients, record.steps)
         for record in read_corpus(path, **options)
     ]
+
+
+def procedure_of(value, where):
+    found = entry_from(as_record(value)[0], where)
+    return found if isinstance(found, Skipped) else found.procedure
 
 
 def table(header, spell, delimiter=","):
@@ -76,6 +84,168 @@ def test_every_layout_gives_the_same_procedures(tmp_path, name, saved):
     path = tmp_path / (name + ".gz" * (saved == "gzip"))
     path.write_bytes(SAVED[saved](FILES[name]))
     assert contents(path) == EXPECTED
+
+
+STEPS = ["Whisk the eggs.", "Fry them & fold.", "Serve."]
+OBJECTS = [{"@type": "HowToStep", "name": step[:4], "text": step} for step in STEPS]
+RECIPE = {
+    "@type": ["Recipe"],
+    "name": "Omelette",
+    "recipeIngredient": ["eggs"],
+    "recipeInstructions": OBJECTS,
+}
+SITE = [{"@type": "WebPage", "name": "A site", "text": "Welcome."}, {"@type": "Person", "name": "Ann"}]
+MARKDOWN = "# Omelette\n## Ingredients\n- eggs\n## Method\n" + "".join(f"1. {step}\n" for step in STEPS)
+
+
+def omelette(steps):
+    return json.dumps({"title": "Omelette", "ingredients": ["eggs"], "steps": steps})
+
+
+def page(*scripts):
+    data = "".join(f'<script type="application/ld+json">{script}</script>' for script in scripts)
+    return f"<!doctype html><html><head>{data}</head><body><h1>A site</h1><p>Buy our book.</body></html>"
+
+
+EXPORTS = {
+    "graph.json": json.dumps({"@context": "https://schema.org", "@graph": [*SITE, RECIPE]}),
+    "nodes.jsonld": json.dumps([*SITE, RECIPE]),
+    "main.json": json.dumps({**SITE[0], "mainEntity": RECIPE}),
+    "howto.json": json.dumps(
+        {"@type": "HowTo", "name": "Omelette", "supply": [{"name": "eggs"}], "step": OBJECTS}
+    ),
+    "page.html": page("{broken", json.dumps(SITE), json.dumps({"@graph": [RECIPE]})),
+    "reply.json": json.dumps({"status": 200, "content": {"recipe": RECIPE}}),
+    "sections.json": omelette(
+        [
+            {"@type": "HowToSection", "name": "First", "itemListElement": OBJECTS[0]},
+            {"@type": "HowToTip", "text": "Use a small pan."},
+            {"name": "Then", "steps": [{"itemListElement": OBJECTS[1:2]}, {"item": OBJECTS[2]}]},
+        ]
+    ),
+    "named parts.json": omelette({"Mixing": STEPS[:1], "Cooking": STEPS[1:]}),
+    "by number.json": omelette(dict(enumerate(STEPS))),
+    "objects.json": omelette(
+        [{"step": str(n), "title": "Next", "description": s} for n, s in enumerate(STEPS)]
+    ),
+    "entities.json": omelette(
+        ["<p>Whisk the <b>eggs</b>.</p>", "Fry&nbsp;them &amp; fold.", "3. Serve&#46;"]
+    ),
+    "twice.json": omelette([escape(f"<p>{escape(step)}</p>") for step in STEPS]),
+    "paragraphs.json": omelette("".join(f"<p>{step}</p>" for step in STEPS)),
+    "one list.json": omelette(["<ul>" + "".join(f"<li>{step}</li>" for step in STEPS) + "</ul>"]),
+    "one item.json": omelette([" ".join(STEPS)]),
+    "numbers.json": omelette([f"1) {STEPS[0]} 2) {STEPS[1]}", STEPS[2]]),
+    "body.jsonl": json.dumps({"body": MARKDOWN}),
+    "content.json": json.dumps({"content": MARKDOWN.replace("# Omelette", "---\ntitle: Omelette\n---")}),
+    "loose.json": f"```json\n// saved from http://a.example\n{omelette(STEPS)[:-2]},],}}\n```",
+    "loose.jsonl": f"// saved today\n{omelette(STEPS)[:-1]},}}\n",
+    "r.csv": 'Name,Recipe Ingredient Parts,Recipe_Instructions\nOmelette, "c(""eggs"", NA)",'
+    + '"c({})"'.format(", \n".join(f'""{step}""' for step in STEPS)),
+    "rows.csv": "Title;Ingredients;Step;Instruction\nOmelette;eggs;1;{}\n;;2;{}\n;;3;{}\n".format(*STEPS),
+    "omelette.yaml": "name: Omelette\ningredients: [eggs]\nsteps:\n"
+    + "".join(f"  - {step}\n" for step in STEPS),
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_what_recipe_tools_export(tmp_path, name):
+    (tmp_path / name).write_text(EXPORTS[name], encoding="utf-8")
+    assert contents(tmp_path / name) == [("Omelette", ("eggs",), tuple(STEPS))]
+
+
+def test_text_beside_a_title_or_beside_a_step_is_not_lost(capsys):
+    assert entry_of({"title": "Eggs", "body": "Whizz eggs\nServe."}).procedure.steps == (
+        "Whizz eggs",
+        "Serve.",
+    )
+    steps = [{"step": 1, "how": "Crack the eggs."}, {"text": "Fry.", "aside": "Use a small pan."}]
+    assert entry_of({"steps": steps}).procedure.steps == ("Crack the eggs.", "Fry.")
+    assert "'Use a small pan.' (in the field 'aside')" in capsys.readouterr().err
+
+
+def test_a_setting_names_any_other_field_and_a_record_its_group(tmp_path):
+    (tmp_path / "a.csv").write_text(f'How To,Group\n"{MARKDOWN}",Eggs\n')
+    with pytest.raises(InputError, match="steps_field"):
+        read_procedures(tmp_path / "a.csv")
+    (found,) = read_procedures(tmp_path / "a.csv", steps_field="how_to")
+    assert (found.title, found.steps, found.topic) == ("Omelette", tuple(STEPS), "Eggs")
+
+
+WORDS = st.lists(
+    st.sampled_from("rice|naïve|5 ml|it's|1/2|salt & oil|pH 7.4|(hot)|50%|x,y".split("|")),
+    min_size=1,
+    max_size=4,
+)
+SENTENCES = st.builds(
+    "{} the {} well.".format, st.sampled_from(["Add", "Whizz", "Spin"]), WORDS.map(" ".join)
+)
+
+
+def sheet(record, spell):
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [record, [record["title"], spell(record["ingredients"]), spell(record["steps"])]]
+    )
+    return text.getvalue()
+
+
+def listed(items, pattern):
+    return "".join(pattern.format(item, number) for number, item in enumerate(items, start=1))
+
+
+WRITERS = {
+    "json": json.dumps,
+    "jsonl": lambda r: json.dumps({"body": WRITERS["md"](r)}),
+    "csv": lambda r: sheet(r, json.dumps),
+    "python.csv": lambda r: sheet(r, repr),
+    "r.csv": lambda r: sheet(r, lambda items: f"c({json.dumps(items)[1:-1]})"),
+    "bars.csv": lambda r: sheet(r, "|".join),
+    "lines.csv": lambda r: sheet(r, "\n".join),
+    "yaml": yaml.safe_dump,
+    "md": lambda r: (
+        f"# {r['title']}\n## Ingredients\n"
+        + listed(r["ingredients"], "- {}\n")
+        + "## Method\n"
+        + listed(r["steps"], "{1}. {0}\n")
+    ),
+    "front.md": lambda r: (
+        f"+++\ntitle = {json.dumps(r['title'])}\ningredients = {json.dumps(r['ingredients'])}\n+++\n"
+        + listed(r["steps"], "\n{}\n")
+    ),
+    "txt": lambda r: (
+        f"{r['title']}\nIngredients:\n"
+        + listed(r["ingredients"], "{}\n")
+        + "Steps:\n"
+        + listed(r["steps"], "{}\n")
+    ),
+    "html": lambda r: (
+        f"<html><h1>{escape(r['title'])}</h1><h2>Materials</h2><ul>"
+        + listed(map(escape, r["ingredients"]), "<li>{}")
+        + "</ul><ol>"
+        + listed(map(escape, r["steps"]), "<li>{}")
+    ),
+    "schema.html": lambda r: page(json.dumps({"@graph": [{**r, "steps": texts(map(escape, r["steps"]))}]})),
+}
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+@settings(max_examples=25)
+@given(WORDS, WORDS, st.lists(SENTENCES, min_size=2, max_size=12))
+def test_a_random_procedure_reads_back(tmp_path_factory, suffix, title, ingredients, steps):
+    record = {"title": " ".join(["Pilaf", *title]), "ingredients": ingredients, "steps": steps}
+    path = tmp_path_factory.getbasetemp() / f"random.{suffix}"
+    path.write_text(WRITERS[suffix](record), encoding="utf-8")
+    for found in (*read_procedures(path), entry_of(path).procedure):
+        assert (found.title, list(found.ingredients), list(found.steps)) == tuple(record.values())
+
+
+def test_other_data_beside_a_corpus_is_passed_over_with_a_warning(tmp_path, capsys):
+    (tmp_path / "layer1.json").write_text(FILES["layer1.json"])
+    (tmp_path / "layer2.json").write_text(json.dumps([{"id": n, "images": []} for n in range(500)]))
+    (tmp_path / "users.csv").write_text("user,rating\n1,5\n")
+    assert contents(tmp_path) == EXPECTED
+    assert re.search(r"(?s)layer2\.json.*users\.csv", capsys.readouterr().err)
 
 
 def test_parquet(tmp_path):
@@ -142,10 +312,10 @@ def test_recipenlg_repeats_are_skipped_only_beside_recipe1m(tmp_path):
         ("a.json", b'[\n{"steps": ["a"]},\n{"steps": oops}]', "line 3: not valid JSON"),
         ("a.json", b'[{"steps": ["a"]},\n', "never ends"),
         ("a.json", b"[" * 100_000, "nested too deeply"),
-        ("a.csv", b"title,body\nA,B\n", "column of steps"),
+        ("a.csv", b"title,author\nA,B\n", "column of steps"),
         ("a.parquet", b"PAR1", "cannot be read as Parquet"),
-        ("a.docx", b"PK", "format of .* is unknown"),
-        ("a.json", None, "does not exist"),
+        ("a.docx", b"PK", "Save it as plain text"),
+        ("a.json", None, "No such file"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -172,8 +342,10 @@ def test_streaming_equals_loading_at_any_window(tmp_path_factory, values, window
     path = tmp_path_factory.getbasetemp() / "streamed.json"
     path.write_text(json.dumps(values, indent=indent))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_stream, "_WINDOW", window)
-        assert [value for _, value in json_stream.json_items(path)] == values
+        patch.setattr(files, "_WINDOW", window)
+        assert [value for _, value in files.json_items(path)] == (
+            [values] if values and isinstance(values[0], str) else values
+        )
 
 
 @given(VALUES)
@@ -188,7 +360,7 @@ def test_any_value_is_a_procedure_or_is_skipped(value):
     )
 )
 def test_python_list_literals_are_read_exactly(steps):
-    assert procedure_of({"steps": repr(steps)}, "").steps == tuple(steps)
+    assert procedure_of({"steps": repr(steps)}, "") == procedure_of({"steps": steps}, "")
 
 
 @pytest.mark.parametrize(
@@ -196,7 +368,7 @@ def test_python_list_literals_are_read_exactly(steps):
     [
         ("recipe1m_layer1.json", "Worlds Best Mac and Cheese", 14),
         ("recipenlg_full_dataset.csv", "No-Bake Nut Cookies", 6),
-        ("foodcom_RAW_recipes.csv", "arriba   baked winter squash mexican style", 7),
+        ("foodcom_RAW_recipes.csv", "arriba baked winter squash mexican style", 7),
     ],
 )
 def test_excerpts_of_the_papers_sources(public, name, title, ingredients):

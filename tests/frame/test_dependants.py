@@ -16,6 +16,7 @@ HEAD = {"mlm-head", *RECIPES}
 TRIPLETS = {"triplets", *HEAD}
 CORPUS = {"corpus", "tokens", "name-roots", "name-vectors", *TRIPLETS}
 DEPENDANTS = {
+    "corpus.steps_field=how": CORPUS,
     "corpus.min_steps=3": CORPUS,
     "corpus.split_every_step=true": CORPUS,
     "corpus.unpaired_share=0.5": CORPUS,

@@ -13,7 +13,7 @@ from clmsm_lib import InputError
 from clmsm_lib.data import files
 from clmsm_lib.data.ara import read_alignments, read_graph
 from clmsm_lib.data.cooking import read_koala, read_npn, read_r2vq
-from clmsm_lib.data.corpora import read_corpus
+from clmsm_lib.data.procedures import read_corpus
 from clmsm_lib.data.propara import Row, read_rows, read_split
 from clmsm_lib.data.squad import read_squad
 
@@ -57,7 +57,7 @@ def test_any_bytes_are_read_or_refused_with_a_message(name, content, tmp_path_fa
 
 
 @given(
-    st.lists(st.tuples(*[st.text('a é,;\t"\n’').filter(str.strip)] * 2), max_size=3),
+    st.lists(st.tuples(*[st.text('a é,;\t"\n’').map(str.strip).filter(bool)] * 2), max_size=3),
     st.sampled_from(",;\t"),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     st.sampled_from(["\n", "\r\n", "\r"]),

@@ -67,7 +67,7 @@ def records_of(source: Source, run: Run) -> Iterable[Record]:
     if source.is_sample:
         return sample_recipes(run.settings.corpus.sample_recipes)
     paths = [each.path for each in sources(run)]  # what is skipped in one can depend on the others
-    return read_sources(paths)[paths.index(source.path)][1]
+    return read_sources(paths, run.settings.corpus.steps_field)[paths.index(source.path)][1]
 
 
 def profile_corpus(run: Run) -> Stage:
@@ -91,7 +91,7 @@ def profile_corpus(run: Run) -> Stage:
 def own_corpus(paths: Sequence[Path], procedures: Sequence[Procedure], settings: CorpusSettings) -> Stage:
     """A user's files and procedures. Every dish is kept, whatever `unpaired_share` says."""
     settings = settings.model_copy(update={"unpaired_share": 1.0})
-    streams = [*read_sources(paths), *[("procedures", procedures)] * bool(procedures)]
+    streams = [*read_sources(paths, settings.steps_field), *[("procedures", procedures)] * bool(procedures)]
     given = {"names": [path.name for path in paths], "procedures": digest_of([*map(asdict, procedures)])}
     return Stage(
         "own-corpus",

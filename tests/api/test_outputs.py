@@ -1,0 +1,100 @@
+"""A command replaces only what it wrote, and refuses an output that is an input."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from clmsm_lib import InputError
+from clmsm_lib.corpus.store import Corpus
+from clmsm_lib.storage import MANIFEST, check_not_input, output_folder, read_versioned, write_versioned
+
+TEXT = "Pour the water into the kettle.\nBoil it.\nAdd the leaves.\nStrain.\n"
+TRACK = ("track", "tea.txt", "-e", "water", "--model", "aqa", "--out")
+
+
+def make(folder, *names):
+    with output_folder(folder, "thing") as unfinished:
+        write_versioned(unfinished / MANIFEST, "thing", 1, {})
+        put(unfinished, *names, text="ours")
+
+
+def put(folder, *names, text="mine"):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def contents(folder):
+    files = (file for file in folder.rglob("*") if file.is_file() and file.name != MANIFEST)
+    return {file.relative_to(folder).as_posix(): file.read_text() for file in files}
+
+
+def test_only_our_own_files_are_replaced(tmp_path):
+    make(tmp_path / "out", "kept", "stale/a", "shared/a")
+    mine = ("notes.txt", ".git/config", "shared/b", "resumable/c")
+    put(tmp_path / "out", *mine)
+    make(tmp_path / "out", "kept", "new/a")
+    assert contents(tmp_path / "out") == {**dict.fromkeys(mine, "mine"), "kept": "ours", "new/a": "ours"}
+    with pytest.raises(InputError, match=r"notes\.txt would be replaced"):
+        make(tmp_path / "out", "notes.txt")
+    assert contents(tmp_path / "out")["notes.txt"] == "mine"
+    assert list(tmp_path.iterdir()) == [tmp_path / "out"]
+
+
+def test_an_interrupted_replacement_keeps_the_users_files_and_is_named(tmp_path, monkeypatch):
+    make(out := tmp_path / "out", "a")
+    put(out, "notes.txt")
+    replace = Path.replace
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Path, "replace", lambda path, to: 1 / 0 if to == out / "b" else replace(path, to))
+        make(out, "a", "b")
+    with pytest.raises(InputError, match="damaged"):
+        read_versioned(out / MANIFEST, "thing", 1)
+    make(out, "b")
+    assert contents(out) == {"notes.txt": "mine", "b": "ours"}
+
+
+def test_a_corpus_of_the_first_release_is_replaced_around_a_users_file(clmsm):
+    out = shutil.copytree(Path(__file__).parents[1] / "fixtures/corpus-v1/corpus", Path("out"))
+    for path in (Path("tea.txt"), out / "tea.txt"):
+        path.write_text(TEXT)
+    status, _, err = clmsm("corpus", "out/tea.txt", "--out", "out")
+    assert status == 2 and "holds the input" in err
+    assert clmsm("corpus", "tea.txt", "--out", "out")[0] == 0
+    assert (Corpus(out).procedure(0).title, (out / "tea.txt").read_text()) == ("tea", TEXT)
+
+
+def test_an_input_is_known_under_any_name(tmp_path, monkeypatch):
+    put(tmp_path, "a")
+    (tmp_path / "soft").symlink_to(tmp_path / "a")
+    (tmp_path / "hard").hardlink_to(tmp_path / "a")
+    with (tmp_path / "a").open() as stream:
+        monkeypatch.setattr(sys, "stdin", stream)
+        for name in (tmp_path / "soft", tmp_path / "hard", "-"):
+            with pytest.raises(InputError, match="also the input"):
+                check_not_input(tmp_path / "a", ["a/model", name])
+
+
+@pytest.mark.parametrize("name", ["out.txt", "out.json", "out.jsonl", "out.tsv", "out.html"])
+def test_track_replaces_its_own_file_and_no_other(clmsm, name):
+    Path("tea.txt").write_text(TEXT)
+    Path(name).touch()
+    assert clmsm(*TRACK, name)[0] == clmsm(*TRACK, name)[0] == 0
+    for mine in ("My notes", json.dumps({"steps": ["Stir."]})):
+        Path(name).write_text(mine)
+        status, _, err = clmsm(*TRACK, name)
+        assert (status, Path(name).read_text()) == (2, mine) and "did not write" in err
+
+
+def test_corrected_labels_and_files_of_an_input_folder_are_kept(clmsm):
+    Path("tea.txt").write_text(TEXT)
+    assert clmsm(*TRACK, "labels.json")[0] == 0
+    assert "also the input" in clmsm("track", ".", "--out", "labels.json")[2]
+    record = json.loads(Path("labels.json").read_text())
+    record["entities"][0]["states"][-1] = "cup"
+    Path("labels.json").write_text(json.dumps(record))
+    assert clmsm(*TRACK, "labels.json")[0] == 2
+    assert json.loads(Path("labels.json").read_text()) == record
