@@ -293,7 +293,8 @@ def _marked(line: Line, count: int) -> Line:
     elif rest != text and not line.marker:
         line.marker, line.depth = "bullet", line.depth + bool(line.depth)
     line.text, words = tidy(rest), rest.count(" ") + 1
-    is_label = rest.endswith(":") and words < (5 if line.after_gap else 3) and not line.is_command
+    is_clause = line.is_command or re.match(r"(?:It|This|They|These) ", rest)
+    is_label = rest.endswith(":") and words < (5 if line.after_gap else 3) and not is_clause
     is_label = is_label or bool(line.styles - {"a"} or (words < 6 and "," not in rest and _PART.match(rest)))
     if line.is_sentence and not line.marker:
         line.heading *= not count
