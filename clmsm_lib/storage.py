@@ -161,7 +161,7 @@ def check_replaceable(folder: Path, kind: str, inputs: Iterable[Path | str] = ()
     """A command writes only to an empty folder, or to the same kind of thing that it made before."""
     check_not_input(folder, inputs)
     is_empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
-    if not is_empty and _manifest(folder).get("format") != kind:
+    if not is_empty and manifest_of(folder).get("format") != kind:
         raise InputError(f"{folder} exists and is not a {kind} that clmsm made. Choose another --out.")
 
 
@@ -174,7 +174,14 @@ def output_folder(folder: Path, kind: str, inputs: Iterable[Path | str] = ()) ->
             yield unfinished
 
 
-def _manifest(folder: Path) -> dict[str, Any]:
+def lacks_weights(folder: Path) -> bool:
+    """Whether a file of weights that a command wrote there has gone."""
+    names = map(str, manifest_of(folder).get("files", ()))
+    return any(name.endswith(".safetensors") and not (folder / name).is_file() for name in names)
+
+
+def manifest_of(folder: Path) -> dict[str, Any]:
+    """What a folder says of itself, or nothing."""
     with suppress(OSError, ValueError, TypeError, RecursionError):
         return dict(json.loads((folder / MANIFEST).read_text(encoding="utf-8")))
     return {}
@@ -187,9 +194,9 @@ def _names_in(folder: Path) -> set[str]:
 def _replace_own_files(unfinished: Path, folder: Path) -> None:
     """A manifest lists what was written. For an older one, the names of the new files stand in."""
     shutil.rmtree(unfinished / RESUMABLE, ignore_errors=True)
-    new, present, old = _names_in(unfinished), _names_in(folder), _manifest(folder)
+    new, present, old = _names_in(unfinished), _names_in(folder), manifest_of(folder)
     ours = present.intersection(old.get("files", new))
-    write_json(unfinished / MANIFEST, {**_manifest(unfinished), "files": sorted(new)})
+    write_json(unfinished / MANIFEST, {**manifest_of(unfinished), "files": sorted(new)})
     if ours == present:
         _replace_whole(unfinished, folder)
         return

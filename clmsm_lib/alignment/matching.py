@@ -108,7 +108,7 @@ def save_matcher(matcher: Matcher, folder: Path, base: str | None, data: str) ->
 def load_matcher(folder: Path) -> Matcher:
     base = read_versioned(folder / MANIFEST, FORMAT, VERSION).get("base")
     if not (folder / ACTIONS).is_dir() or not (base or (folder / _ENCODER).is_dir()):
-        raise InputError(f"{folder} lacks its action finder or its encoder. Copy or train the aligner again.")
+        raise InputError(f"{folder} is damaged: it lacks its action finder or its encoder. Copy it again.")
     read_versioned(folder / ACTIONS / MANIFEST, FINDER_FORMAT, VERSION)
     encoder = FrozenEncoder(locate_model(str(base or folder / _ENCODER)), by_sentence=True)
     matcher = Matcher(encoder, ActionFinder(encoder.width), PairwiseModel(encoder.width))

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from clmsm_lib import shipped
 from clmsm_lib.api.views import grid_fragment, grid_page, grid_text, printable
-from clmsm_lib.data.files import read_json, straightened
+from clmsm_lib.data.files import straightened
 from clmsm_lib.data.grids import MAX_ENTITIES, entity_names, for_model, record_of
 from clmsm_lib.data.plaintext import sentences
 from clmsm_lib.data.procedures import Given, entry_of
@@ -19,7 +19,7 @@ from clmsm_lib.data.records import MAX_STEPS, Entry
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Grid, Procedure, Track, Tracker
 from clmsm_lib.progress import bar, note
-from clmsm_lib.storage import MANIFEST
+from clmsm_lib.storage import MANIFEST, manifest_of
 
 # What is where after each step of a user's procedure.
 
@@ -169,8 +169,9 @@ def _remembered(read: Callable[[Path], Any], folder: Path, written: int) -> Any:
 
 
 def _kind(folder: Path) -> object:
-    manifest = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
-    return manifest.get("format") if isinstance(manifest, dict) else None
+    if not (kind := manifest_of(folder).get("format")) and any(folder.glob("*.json")):
+        raise InputError(f"{folder} is damaged, or is no tracker: its {MANIFEST} is missing or cut.")
+    return kind
 
 
 def _read_tracker(folder: Path) -> Model:

@@ -12,12 +12,17 @@ from typing import Any
 import numpy as np
 
 from clmsm_lib.data.catalog import parser
+from clmsm_lib.data.files import read_json
+from clmsm_lib.errors import InputError
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import RESUMABLE, digest_of, replacing
 
 SHARD = 8192
 _VECTORS, _ROOTS = "vectors.npy", "roots.txt"
 _ACCOMPANIMENT = re.compile(r" (?:with|w|in|on|over|for|from|without|a la|alla|al|au|aux|en|con) .*")
+_PLAIN_MODULE = re.compile(
+    r"sentence_transformers\.[a-z_.]+\.(?:Transformer|Pooling|Normalize|Dense)|torch\.nn\.modules\.[a-z]+\.\w+"
+)
 _FRAME = "Serve the "
 """A bare title is often parsed as a clause ("lemon cream puffs"); after a verb it is a noun phrase."""
 
@@ -50,13 +55,7 @@ def read_roots(folder: Path) -> list[str]:
 def write_vectors(names: Sequence[str], encoder: Path, folder: Path) -> None:
     """Unit vectors from a sentence-transformers model, in half precision: [names, width]."""
 
-    @cache
-    def model() -> Any:
-        from clmsm_lib.training.encoders import best_device  # isort: skip (it also quiets the loading)
-        from sentence_transformers import SentenceTransformer
-
-        safely: dict[str, Any] = {"trust_remote_code": False, "model_kwargs": {"use_safetensors": True}}
-        return SentenceTransformer(str(encoder), device=str(best_device()), local_files_only=True, **safely)
+    model = cache(lambda: _sentence_model(encoder))
 
     def embed(some: Sequence[str]) -> np.ndarray:
         options = {"batch_size": 128, "normalize_embeddings": True, "show_progress_bar": False}
@@ -68,6 +67,25 @@ def write_vectors(names: Sequence[str], encoder: Path, folder: Path) -> None:
                 header = np.lib.format.header_data_from_array_1_0(shard)
                 np.lib.format.write_array_header_1_0(file, {**header, "shape": (len(names), shard.shape[1])})
             file.write(shard.tobytes())
+
+
+def _sentence_model(folder: Path) -> Any:
+    """A folder's `modules.json` names classes to import, so only the library's plain ones are allowed."""
+    from clmsm_lib.training import encoders  # isort: skip (it also quiets the loading)
+    from sentence_transformers import SentenceTransformer
+
+    with encoders.loading(folder):
+        modules = read_json(folder / "modules.json") if (folder / "modules.json").exists() else []
+        classes = [str(module["type"]) for module in modules]
+        dense = (folder / each["path"] / "config.json" for each in modules if each["type"].endswith("Dense"))
+        classes += [str(read_json(config)["activation_function"]) for config in dense]
+    if own := [name for name in classes if not _PLAIN_MODULE.fullmatch(name)]:
+        raise InputError(f"{folder} asks to run the code of {own[0]}. Choose another triplets.name_encoder.")
+    encoders.load_tokenizer(folder)  # it refuses a damaged one
+    with encoders.loading(folder):
+        safely: dict[str, Any] = {"trust_remote_code": False, "model_kwargs": {**encoders.WEIGHTS_ALONE}}
+        device = str(encoders.best_device())
+        return SentenceTransformer(str(folder), device=device, local_files_only=True, **safely)
 
 
 def read_vectors(folder: Path) -> np.ndarray:

@@ -13,7 +13,7 @@ from transformers import AutoModelForMaskedLM
 from clmsm_lib.errors import InputError
 from clmsm_lib.pretraining.objectives import Loss, Outputs, masked_loss, triplet_loss
 from clmsm_lib.pretraining.packing import ARCHITECTURES, Packed, PackedLayers, to_device
-from clmsm_lib.training.encoders import load_model, save_encoder
+from clmsm_lib.training.encoders import load_model, loading, save_encoder
 
 _UNTIED = "untied_head.safetensors"
 
@@ -49,7 +49,8 @@ class Pretrainer(nn.Module):
         whole, report = load_model(folder, AutoModelForMaskedLM, output_loading_info=True)
         model = cls(whole, alpha, margin)
         if (folder / _UNTIED).exists():
-            model.untie().load_state_dict(load_file(folder / _UNTIED))
+            with loading(folder):
+                model.untie().load_state_dict(load_file(folder / _UNTIED))
         head = {name for name, _ in whole.named_parameters() if not name.startswith(whole.base_model_prefix)}
         return model.eval(), head.isdisjoint(report["missing_keys"])
 

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTo
 
 from clmsm_lib.errors import InputError
 from clmsm_lib.progress import note
-from clmsm_lib.storage import write_json
+from clmsm_lib.storage import MANIFEST, lacks_weights, write_json
 
 _MODEL_FILES = ["*.json", "*.txt", "*.jinja", "model*.safetensors"]
 _LAYER = re.compile(r"\blayers?\.(\d+)\.")
@@ -39,7 +40,9 @@ def locate_model(name: str) -> Path:
     """The folder of a model: `name` itself, or its copy from the Hugging Face Hub."""
     if Path(name).expanduser().is_dir():
         if not _is_model(Path(name).expanduser()):
-            raise InputError(f"{name} needs config.json and model.safetensors. Name a model's folder.")
+            raise InputError(
+                f"{name} is damaged, or is no model's folder: it needs config.json and model.safetensors."
+            )
         return Path(name).expanduser()
     for local in (True, False):
         try:
@@ -64,17 +67,34 @@ def _is_model(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(folder.glob("model*.safetensors"))
 
 
+@contextmanager
+def loading(folder: Path) -> Iterator[None]:
+    """Around whatever reads a model's folder: each library has its own error for a missing or cut file."""
+    try:
+        if lacks_weights(folder):
+            raise OSError("a file of weights is missing")
+        yield
+    except (OSError, ValueError, LookupError, SafetensorError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"{folder} is damaged, or is no model that can be loaded ({cause}). Copy or download it again."
+        ) from None
+
+
 def load_tokenizer(folder: Path) -> Any:
-    return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    with loading(folder):
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        if len(tokenizer) <= len(tokenizer.all_special_ids):  # transformers makes an empty one, in silence
+            raise OSError("its tokenizer's vocabulary is missing")
+        if (folder / MANIFEST).exists() and not (folder / "tokenizer_config.json").exists():
+            raise OSError("tokenizer_config.json is missing")
+    return tokenizer
 
 
 def load_model(folder: Path, kind: Any = AutoModel, **options: Any) -> Any:
     """Load as `kind` (one of transformers' `Auto` classes), in fp32 unless `options` name a `dtype`."""
-    try:
+    with loading(folder):
         return kind.from_pretrained(folder, **{"dtype": torch.float32, **options}, **WEIGHTS_ALONE)
-    except (SafetensorError, ValueError) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"Cannot load {folder}: {cause} Download it again, or name another model.") from None
 
 
 def first_position(encoder: Any) -> int:

@@ -1,8 +1,9 @@
-"""A command replaces only what it wrote, and refuses an output that is an input."""
+"""A command replaces only what it wrote, spares its inputs, and names a stored folder that is damaged."""
 
 import json
 import shutil
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.storage import MANIFEST, check_not_input, output_folder, read_versioned, write_versioned
 
 TEXT = "Pour the water into the kettle.\nBoil it.\nAdd the leaves.\nStrain.\n"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 TRACK = ("track", "tea.txt", "-e", "water", "--model", "aqa", "--out")
 
 
@@ -58,7 +60,7 @@ def test_an_interrupted_replacement_keeps_the_users_files_and_is_named(tmp_path,
 
 
 def test_a_corpus_of_the_first_release_is_replaced_around_a_users_file(clmsm):
-    out = shutil.copytree(Path(__file__).parents[1] / "fixtures/corpus-v1/corpus", Path("out"))
+    out = shutil.copytree(FIXTURES / "corpus-v1/corpus", Path("out"))
     for path in (Path("tea.txt"), out / "tea.txt"):
         path.write_text(TEXT)
     status, _, err = clmsm("corpus", "out/tea.txt", "--out", "out")
@@ -98,3 +100,27 @@ def test_corrected_labels_and_files_of_an_input_folder_are_kept(clmsm):
     Path("labels.json").write_text(json.dumps(record))
     assert clmsm(*TRACK, "labels.json")[0] == 2
     assert json.loads(Path("labels.json").read_text()) == record
+
+
+@pytest.mark.parametrize("command", [["finetune", "squad"], ["pretrain", FIXTURES / "corpus-v1/corpus"]])
+def test_training_refuses_to_replace_its_own_encoder(clmsm, command):
+    shutil.copytree(FIXTURES / "encoder-v1", "mine")
+    status, _, err = clmsm(*command, "--encoder", "mine", "--out", "mine", "--profile", "smoke")
+    assert (status, err) == (2, "clmsm: mine is also the input. Choose another --out.\n")
+
+
+@pytest.mark.parametrize("is_cut", [False, True], ids=["missing", "cut"])
+@pytest.mark.parametrize(
+    "name",
+    f"{MANIFEST} config.json model.safetensors heads.safetensors tokenizer.json tokenizer_config.json".split(),
+)
+def test_a_damaged_tracker_is_named(clmsm, name, is_cut):
+    with tarfile.open(FIXTURES / "trackers-v1.tar.xz") as archive:
+        archive.extractall(filter="data")
+    file = Path("one-pass", name)
+    content = file.read_bytes()
+    file.unlink()
+    if is_cut:
+        file.write_bytes(content[: len(content) // 2])
+    status, _, err = clmsm("track", "-e", "milk", "--model", "one-pass", stdin=b"Add milk.")
+    assert status == 2 and "one-pass" in err and "damaged" in err

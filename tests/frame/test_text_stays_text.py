@@ -38,6 +38,18 @@ def test_pickled_weights_are_refused(tiny_encoder, tmp_path):
             load(folder)
 
 
+@pytest.mark.parametrize("named", ["own.Model", "sentence_transformers.models.Router", "os.getcwd"])
+def test_a_name_encoder_may_name_no_class_of_its_own(tiny_encoder, tmp_path, named):
+    folder = shutil.copytree(tiny_encoder, tmp_path / "model")
+    (folder / "own.py").write_text("raise SystemExit('it was run')")
+    (folder / "dense").mkdir()
+    (folder / "dense" / "config.json").write_text(json.dumps({"activation_function": named}))
+    for kind in (named, "sentence_transformers.models.Dense"):
+        (folder / "modules.json").write_text(json.dumps([{"name": "0", "path": "dense", "type": kind}]))
+        with pytest.raises(InputError, match=f"asks to run the code of {named}"):
+            write_vectors(["soup"], folder, tmp_path)
+
+
 def test_code_in_a_models_folder_is_not_run(tiny_encoder, tmp_path):
     folder = shutil.copytree(tiny_encoder, tmp_path / "model")
     (folder / "own.py").write_text("raise SystemExit('it was run')")
