@@ -176,7 +176,7 @@ def mine(
     if not len(anchors):
         raise InputError(
             "No repeated title has both a similar title and an unlike one, so no anchor has a negative. "
-            f"Triplets need at least three dishes. {WAYS_OUT}"
+            f"Triplets need at least four dishes, since one is held out. {WAYS_OUT}"
         )
 
     def similar_to(rows: np.ndarray) -> np.ndarray:

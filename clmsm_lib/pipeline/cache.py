@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 
 from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.errors import InputError
-from clmsm_lib.pipeline.fingerprint import fingerprint
+from clmsm_lib.pipeline.fingerprint import Fingerprint, fingerprint
 from clmsm_lib.progress import note
 from clmsm_lib.storage import (
     MANIFEST,
@@ -140,7 +140,7 @@ class Stage(_Folder):
         return f"Stage({self.name})"
 
     @cached_property
-    def code_digest(self) -> str:
+    def code_digest(self) -> Fingerprint:
         return fingerprint((self.build, self.code))
 
     @cached_property
@@ -204,7 +204,7 @@ class Stage(_Folder):
     def _build(self) -> None:
         for each in self.inputs:
             each.path  # noqa: B018 (built first, so that their time is not counted here)
-        if self.code_digest != fingerprint((self.build, self.code), as_imported=True):
+        if self.code_digest.library != fingerprint((self.build, self.code), as_imported=True).library:
             raise InputError(
                 f"The code behind {self.name} has been edited since this process loaded it. "
                 "Restart the kernel or the command, or the old code's result would pass for the new one's."

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import clmsm_lib
 from clmsm_lib.storage import digest_of
@@ -35,8 +35,14 @@ class _Module:
     uses: Mapping[str, set[Name]]
 
 
-def fingerprint(value: Any, as_imported: bool = False) -> str:
-    """Of the library as it is on the disk now, or else as it was when this process imported it."""
+class Fingerprint(NamedTuple):
+    own: str
+    """Of a user's code, and of the values that it holds."""
+    library: str
+
+
+def fingerprint(value: Any, as_imported: bool = False) -> Fingerprint:
+    """With the library as it is on the disk now, or else as it was when this process imported it."""
     roots: set[Name] = set()
     own = _described(value, roots, {})
     reached: dict[Name, list[str]] = {}
@@ -46,7 +52,7 @@ def fingerprint(value: Any, as_imported: bool = False) -> str:
         if found not in reached and module not in _BYSTANDERS:
             reached[found] = modules(module).texts.get(name, [])
             roots |= {(module, ""), *modules(module).uses.get(name, ())}
-    return digest_of([own, sorted(reached.items())])
+    return Fingerprint(digest_of(own), digest_of(sorted(reached.items())))
 
 
 def _source(module: str) -> str:

@@ -73,7 +73,7 @@ def test_a_run_resumes_from_its_replies_scores_them_and_stores_no_key(server, tm
     with pytest.raises(InputError, match="status 401") as refusal:
         system.result("test")
     assert system.result("test").scores["f1"].value == 100
-    assert len(server.requests) == 6 + 1
+    assert len(server.requests) == 6 + 6 + 1  # dev, test and the refusal
 
     path, authorization, request = server.requests[0]
     assert (path, authorization, request["model"]) == ("/v1/chat/completions", f"Bearer {KEY}", "oracle")
