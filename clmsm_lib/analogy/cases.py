@@ -1,4 +1,8 @@
-"""Query cases: the part of a sentence's semantics that justifies a labelled change, with that change."""
+"""Query cases: the part of a sentence's semantics that justifies a labelled change, with that change.
+
+A case is made in two stages. `Matcher` pairs each target form with the form that best explains it, and
+`steiner_tree` adds the fewest further forms that tie the matched ones together.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,10 +24,10 @@ from clmsm_lib.analogy.semantics import (
 from clmsm_lib.config import MatchingWeights
 from clmsm_lib.procedure import Event, Kind
 
-# The first stage of making a case: pairing each target form with the form that best explains it.
-
 EVENT = "?event"
 """The open variable of a target logical form. Its other variables are the sentence's own."""
+KINDS = {collection: kind for kind, collection in EVENTS.items()}
+LONGEST_BRANCH = 3
 
 Matching = dict[Form, Form]
 
@@ -99,11 +103,6 @@ class Matcher:
         return len(set(forms)) == len(forms) and self._semantics.consistent(forms)
 
 
-# The second stage of making a case: the fewest further forms that tie the matched ones together.
-
-LONGEST_BRANCH = 3
-
-
 def steiner_tree(root: str, matched: Sequence[Form], semantics: Semantics) -> tuple[Form, ...] | None:
     """The matched forms, then a smallest conflict-free set of relations that joins their variables to `root`.
 
@@ -127,11 +126,6 @@ def steiner_tree(root: str, matched: Sequence[Form], semantics: Semantics) -> tu
         grown = dict.fromkeys(tuple(dict.fromkeys(tree + branch)) for tree in trees for branch in branches)
         trees = [tree for tree in grown if semantics.consistent(tree)]
     return min(trees, key=len, default=None)
-
-
-# Query cases: the part of a sentence's semantics that justifies a labelled change, with that change.
-
-KINDS = {collection: kind for kind, collection in EVENTS.items()}
 
 
 @dataclass(frozen=True)
@@ -211,9 +205,7 @@ def build_case(
     return max(attempts(), key=lambda attempt: attempt[0], default=(0, None))[1]
 
 
-def _connected(
-    targets: Sequence[Form], matching: Mapping[Form, Form], semantics: Semantics
-) -> QueryCase | None:
+def _connected(targets: Sequence[Form], matching: Matching, semantics: Semantics) -> QueryCase | None:
     matched = [matching[target] for target in targets]
     event = matched[0][1]
     tree = steiner_tree(event, matched, semantics)

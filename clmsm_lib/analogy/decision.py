@@ -6,13 +6,23 @@ from functools import cached_property
 from typing import NamedTuple
 
 from clmsm_lib.analogy.memory import Candidate, correlation_score
-from clmsm_lib.analogy.semantics import resemblance
+from clmsm_lib.analogy.semantics import Semantics, resemblance, stated_place
 from clmsm_lib.config import CommonSense, Ranking
 from clmsm_lib.procedure import ABSENT, UNKNOWN, Grid, Kind, Procedure, Track, aliases
 
-# Algorithm 1, repaired: the best sequence of changes for one participant, by dynamic programming.
-
 EXISTS, MISSING, JUST_DESTROYED = "exists", "missing", "just destroyed"
+_SAME_THING = 1.5
+_COLLOCATION = "collocation: it is made where its source was"
+_EARLIER = "earlier location: the last place to which anything went"
+
+
+class Evidence(NamedTuple):
+    """What the steps say, each taken alone. `candidates` is indexed by participant, then by step from 0."""
+
+    procedure: Procedure
+    participants: tuple[str, ...]
+    steps: Sequence[Semantics]
+    candidates: Sequence[Sequence[Sequence[Candidate]]]
 
 
 class Plan(NamedTuple):
@@ -24,7 +34,10 @@ class Plan(NamedTuple):
 
 
 def best_plan(gains: Sequence[Mapping[Kind, float]], mentioned: Sequence[bool], rules: CommonSense) -> Plan:
-    """Maximise the sum of the changes' gains, less penalties. A tie goes to existing, and to no change."""
+    """Algorithm 1, repaired: the best sequence of changes for one participant, by dynamic programming.
+
+    It maximises the sum of the changes' gains, less penalties. A tie goes to existing, and to no change.
+    """
     scores = {EXISTS: 0.0, MISSING: 0.0}
     pointers: list[dict[str, tuple[str, Kind | None]]] = []
     for offered, named in zip(gains, mentioned, strict=True):
@@ -57,12 +70,6 @@ def _transition(
         yield EXISTS if kind == "move" else JUST_DESTROYED, 0.0
 
 
-# From each participant's chosen changes to the grid: collocation, inertia, and two rules of our own.
-
-_SAME_THING = 1.5
-_EARLIER = "earlier location: the last place to which anything went"
-
-
 class Reconstruction(NamedTuple):
     """Each participant's states, and by (participant, step) the rule that supplied a place there."""
 
@@ -72,22 +79,19 @@ class Reconstruction(NamedTuple):
     """By (participant, step), the container that took it along."""
 
 
-def reconstruct(
-    names: Sequence[str],
-    exist_at_first: Sequence[bool],
-    chosen: Sequence[Sequence[Candidate | None]],
-    stated_places: Sequence[Sequence[str]],
-    rules: CommonSense,
-) -> Reconstruction:
-    """`chosen` is indexed by step, then by participant; `stated_places` the other way round."""
-    grid = Reconstruction([[UNKNOWN if exists else ABSENT] for exists in exist_at_first], {}, {})
+def reconstruct(decision: "Decision") -> Reconstruction:
+    """From the chosen changes to the grid: collocation, inertia, and two rules of our own."""
+    names, rules = decision.evidence.participants, decision.rules
+    grid = Reconstruction([[UNKNOWN if plan.exists_at_first else ABSENT] for plan in decision.plans], {}, {})
     scene = UNKNOWN
-    for step, changes in enumerate(chosen, start=1):
+    for step, semantics in enumerate(decision.evidence.steps, start=1):
+        changes = [decision.chosen(who, step) for who in range(len(names))]
         scenes = [UNKNOWN if _is(name, scene) or not rules.earlier_locations else scene for name in names]
         for who, (states, change) in enumerate(zip(grid.states, changes, strict=True)):
             _fill_back(states, change.before if change else UNKNOWN, rules)
-            if rules.earlier_locations and not (change and change.after == stated_places[who][step - 1]):
-                _fill_back(states, stated_places[who][step - 1], rules)
+            stated = stated_place(semantics, who)
+            if rules.earlier_locations and not (change and change.after == stated):
+                _fill_back(states, stated, rules)
             if change and change.kind == "destroy" and states[-1] == UNKNOWN != scenes[who]:
                 _fill_back(states, scene, rules)
                 grid.notes[who, step] = _EARLIER
@@ -96,10 +100,7 @@ def reconstruct(
         for who, (states, change) in enumerate(zip(grid.states, changes, strict=True)):
             if change and change.kind == "create" and states[-1] == UNKNOWN:
                 if rules.collocation and sources:
-                    states[-1], grid.notes[who, step] = (
-                        sources[0],
-                        "collocation: it is made where its source was",
-                    )
+                    states[-1], grid.notes[who, step] = sources[0], _COLLOCATION
                 elif scenes[who] != UNKNOWN:
                     states[-1], grid.notes[who, step] = scene, _EARLIER
         if rules.containers:
@@ -130,28 +131,12 @@ def _carry(
     grid: Reconstruction, names: Sequence[str], changes: Sequence[Candidate | None], step: int
 ) -> None:
     for container, move in enumerate(changes):
-        if move and move.kind == "move" and move.after != UNKNOWN:
-            for who, states in enumerate(grid.states):
-                if (
-                    changes[who] is None
-                    and _is(names[container], states[-1])
-                    and not _is(names[who], move.after)
-                ):
-                    states[-1], grid.carriers[who, step] = move.after, container
-                    grid.notes[who, step] = f"container: it goes along with {names[container]}"
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What the steps say, each taken alone. The tables are indexed by participant, then by step from 0."""
-
-    procedure: Procedure
-    participants: tuple[str, ...]
-    candidates: Sequence[Sequence[Sequence[Candidate]]]
-    mentioned: Sequence[Sequence[bool]]
-    stated_places: Sequence[Sequence[str]]
-    tied: Sequence[Sequence[bool]]
-    """Whether a mention is within reach of an event."""
+        if not move or move.kind != "move" or move.after == UNKNOWN:
+            continue
+        for who, states in enumerate(grid.states):
+            if changes[who] is None and _is(names[container], states[-1]) and not _is(names[who], move.after):
+                states[-1], grid.carriers[who, step] = move.after, container
+                grid.notes[who, step] = f"container: it goes along with {names[container]}"
 
 
 @dataclass(frozen=True)
@@ -165,11 +150,9 @@ class Decision:
 
     def gain(self, candidate: Candidate) -> float:
         """By how much a candidate beats no change."""
-        places = len(candidate.probabilities) - 1
-        threshold = (
-            getattr(self.ranking, f"{candidate.kind}_threshold") + places * self.ranking.place_threshold
-        )
-        return self.score(candidate) - threshold
+        for_change = getattr(self.ranking, f"{candidate.kind}_threshold")
+        for_places = (len(candidate.probabilities) - 1) * self.ranking.place_threshold
+        return self.score(candidate) - (for_change + for_places)
 
     @cached_property
     def offers(self) -> list[list[dict[Kind, Candidate]]]:
@@ -181,7 +164,7 @@ class Decision:
 
     def plan(self, who: int, rules: CommonSense) -> Plan:
         gains = [{kind: self.gain(each) for kind, each in step.items()} for step in self.offers[who]]
-        return best_plan(gains, self.evidence.mentioned[who], rules)
+        return best_plan(gains, [bool(step.mentions[who]) for step in self.evidence.steps], rules)
 
     @cached_property
     def plans(self) -> list[Plan]:
@@ -199,15 +182,7 @@ class Decision:
 
     @cached_property
     def reconstruction(self) -> Reconstruction:
-        names, steps = self.evidence.participants, range(1, len(self.evidence.procedure.steps) + 1)
-        chosen = [[self.chosen(who, step) for who in range(len(names))] for step in steps]
-        return reconstruct(
-            names,
-            [plan.exists_at_first for plan in self.plans],
-            chosen,
-            self.evidence.stated_places,
-            self.rules,
-        )
+        return reconstruct(self)
 
     @cached_property
     def grid(self) -> Grid:

@@ -1,23 +1,30 @@
-"""Why a grid is as it is: the case behind each change, and the constraints that overruled a step."""
+"""Why a grid is as it is: the case behind each change, what overruled a step, and where a mistake began."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 from clmsm_lib.analogy.decision import Decision, Plan
 from clmsm_lib.analogy.memory import Candidate
 from clmsm_lib.analogy.semantics import ISA, Form, resemblance, written
 from clmsm_lib.config import LIFTED
-from clmsm_lib.metrics.accuracy import stem
-from clmsm_lib.procedure import UNKNOWN, Event, Kind
+from clmsm_lib.metrics.accuracy import location_matches, stem
+from clmsm_lib.procedure import UNKNOWN, Event, Grid, Kind
 
 _IN_THE_PROGRAMME = ("existence", "absence", "presence", "re-existence")
+IMPLICIT, PARSE, RETRIEVAL, RANKING, PLACE = CAUSES = (
+    "implicit change",
+    "parse or missing semantics",
+    "retrieval",
+    "ranking or constraints",
+    "right change, wrong place",
+)
 
 
-def described(event: Event | None) -> str:
+def _described(event: Event | None) -> str:
     return f"{event.kind}, {event.before} → {event.after}" if event else "no change"
 
 
@@ -39,26 +46,6 @@ class Explanation:
     overruled_by: tuple[str, ...]
     note: str
 
-    def as_json(self) -> dict[str, Any]:
-        record: dict[str, Any] = {
-            "entity": self.entity,
-            "step": self.step,
-            "kind": self.event and self.event.kind,
-        }
-        if self.candidate:
-            case = self.candidate.case
-            record |= {
-                "case": {
-                    "if": written(case.antecedent),
-                    "then": written(case.consequent),
-                    "sentence": case.sentence,
-                },
-                "correspondences": dict(self.candidate.correspondences),
-                "inference": written(self.candidate.inference),
-                "score": round(self.score, 2),
-            }
-        return record | {"local": self.local, "overruled_by": list(self.overruled_by), "note": self.note}
-
     def __str__(self) -> str:
         lines = {}
         if self.candidate:
@@ -74,7 +61,7 @@ class Explanation:
         if self.overruled_by:
             lines["overruled"] = f"{self.local or 'no change'}, by {' and '.join(self.overruled_by)}"
         details = (f"  {name + ':':11}{text}" for name, text in lines.items() if text)
-        return "\n".join([f"Step {self.step}, {self.entity}: {described(self.event)}", *details])
+        return "\n".join([f"Step {self.step}, {self.entity}: {_described(self.event)}", *details])
 
 
 def explain(decision: Decision) -> list[Explanation]:
@@ -146,3 +133,38 @@ def _gloss(antecedent: Sequence[Form]) -> str:
         return _lemma(head) + f"({', '.join(parts)})" * bool(parts)
 
     return below(antecedent[0][1], ())
+
+
+class Mistake(NamedTuple):
+    cause: str
+    sentence: str
+    entity: str
+    expected: str
+    predicted: str
+
+
+def mistakes(gold: Grid, decision: Decision) -> Iterator[Mistake]:
+    """Each predicted or labelled change that differs from the other, with the first stage at fault."""
+    for who, (track, own) in enumerate(zip(gold.tracks, decision.grid.tracks, strict=True)):
+        wanted, made = ({event.step: event for event in each.events} for each in (track, own))
+        for step in sorted({*wanted, *made}):
+            expected, predicted = wanted.get(step), made.get(step)
+            if cause := _cause(expected, predicted, decision, who, step):
+                sentence = gold.procedure.steps[step - 1]
+                yield Mistake(cause, sentence, track.name, _described(expected), _described(predicted))
+
+
+def _cause(expected: Event | None, predicted: Event | None, decision: Decision, who: int, step: int) -> str:
+    if expected is None:
+        return RETRIEVAL if decision.favourite(who, step) else RANKING
+    if predicted and predicted.kind == expected.kind:
+        pairs = ((predicted.before, expected.before), (predicted.after, expected.after))
+        return "" if all(ours == gold or location_matches(ours, gold) for ours, gold in pairs) else PLACE
+    semantics = decision.evidence.steps[step - 1]
+    if not semantics.mentions[who]:
+        return IMPLICIT
+    if all(reading.arguments.isdisjoint(semantics.mentions[who]) for reading in semantics.readings):
+        return PARSE
+    if decision.plans[who].changes[step - 1] == expected.kind:
+        return PLACE  # a move was chosen, but to nowhere new
+    return RANKING if expected.kind in decision.offers[who][step - 1] else RETRIEVAL

@@ -1,8 +1,9 @@
 """The case memory: what training leaves, how cases are ranked, and how they are retrieved for a sentence."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,16 +21,17 @@ from clmsm_lib.analogy.semantics import (
     written,
 )
 from clmsm_lib.analogy.structure_mapping import Term, structure_map
-from clmsm_lib.analogy.syntax import Parse
+from clmsm_lib.analogy.syntax import Parser
 from clmsm_lib.config import MatchingWeights
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import UNKNOWN, Event, Grid, Kind
 from clmsm_lib.storage import read_versioned, write_versioned
 
-# The antecedent correlation score, and the counts behind its probabilities.
-
+FORMAT, VERSION = "case file", 1
 NOTHING = "-"
 _ANY = "*"
+
+Shape = tuple[tuple[str, str], ...]
 
 
 class Observation(NamedTuple):
@@ -61,7 +63,7 @@ def observe(semantics: Semantics, events: Sequence[Event | None]) -> Iterator[Ob
 
 
 def correlation_score(probabilities: Sequence[float], weight: float) -> float:
-    """|Ω| + λ Σ P(Ev_c | Ev_a, R), given the probability for each relation R in Ω."""
+    """The antecedent correlation score, |Ω| + λ Σ P(Ev_c | Ev_a, R), given P for each relation R in Ω."""
     return len(probabilities) + weight * sum(probabilities)
 
 
@@ -108,11 +110,6 @@ class Correlations:
         return shrunk(hits, trials, sum(siblings) / len(siblings) if siblings else prior)
 
 
-# What training leaves: the query cases and the counts that rank them, and their file.
-
-FORMAT, VERSION = "case file", 1
-
-
 @dataclass(frozen=True)
 class Memory:
     """`ontology` is the label of the one whose concepts it uses. `discarded` counts changes with no case."""
@@ -123,9 +120,10 @@ class Memory:
     discarded: int
 
 
-def learn(grid: Grid, parses: Sequence[Parse], ontology: Ontology, weights: MatchingWeights) -> Memory:
+def learn(grid: Grid, ontology: Ontology, weights: MatchingWeights, parser: Parser) -> Memory:
     """What one labelled procedure teaches."""
     cases, observations = [], Counter[Observation]()
+    parses = [parser(step) for step in grid.procedure.steps]
     by_step = [{event.step: event for event in track.events} for track in grid.tracks]
     for step, semantics in enumerate(interpret(parses, grid.entities, ontology), start=1):
         events = [own.get(step) for own in by_step]
@@ -136,14 +134,12 @@ def learn(grid: Grid, parses: Sequence[Parse], ontology: Ontology, weights: Matc
     return Memory(ontology.label, tuple(cases), observations, sum(map(len, by_step)) - len(cases))
 
 
-def pooled(memories: Iterable[Memory], ontology: Ontology) -> Memory:
-    cases: list[QueryCase] = []
-    observations, discarded = Counter[Observation](), 0
+def pooled(memories: Sequence[Memory], ontology: Ontology) -> Memory:
+    cases = tuple(case for memory in memories for case in memory.cases)
+    observations = Counter[Observation]()
     for memory in memories:
-        cases.extend(memory.cases)
         observations.update(memory.observations)
-        discarded += memory.discarded
-    return Memory(ontology.label, tuple(cases), observations, discarded)
+    return Memory(ontology.label, cases, observations, sum(memory.discarded for memory in memories))
 
 
 def write_memory(path: Path, memory: Memory, sentences: bool = True) -> None:
@@ -181,11 +177,6 @@ def read_memory(path: Path) -> Memory:
         raise InputError(f"{path} has a fault in {where}. Correct it, or build the cases again.") from None
 
 
-# Sentence-level predictions: cases are retrieved cheaply, then mapped onto the sentence by analogy.
-
-Shape = tuple[tuple[str, str], ...]
-
-
 @dataclass(frozen=True)
 class Candidate:
     """A change that one case suggests for one participant in one step.
@@ -204,19 +195,20 @@ class Candidate:
 
 
 class Retriever:
+    """Cases are retrieved cheaply, then mapped onto the sentence by analogy."""
+
     def __init__(self, memory: Memory, ontology: Ontology, smoothing: float) -> None:
         if memory.ontology != ontology.label:
             raise InputError(
                 f"The cases were made with {memory.ontology}, but the tracker has {ontology.label}. "
                 "Use the same ontology for both."
             )
-        self._ontology = ontology
+        self._content = cache(lambda sense: frozenset([sense, *ontology.parents(sense)]))
         self._correlations = Correlations(memory.observations, ontology, smoothing)
         self._index: dict[str, dict[Shape, dict[str, QueryCase]]] = {}
         for case in memory.cases:
             shapes = self._index.setdefault(case.chains[0][1], {})
             shapes.setdefault(case.chains, {}).setdefault(case.sense, case)
-        self._concepts: dict[str, frozenset[str]] = {}
 
     def candidates(self, semantics: Semantics) -> list[list[Candidate]]:
         """For each participant, the likeliest candidate for each distinct consequent."""
@@ -250,11 +242,6 @@ class Retriever:
         """The cosine of two senses' content vectors, which hold each sense and its parents."""
         ours, theirs = self._content(one), self._content(other)
         return len(ours & theirs) / (len(ours) * len(theirs)) ** 0.5
-
-    def _content(self, sense: str) -> frozenset[str]:
-        if sense not in self._concepts:
-            self._concepts[sense] = frozenset([sense, *self._ontology.parents(sense)])
-        return self._concepts[sense]
 
     def _mapped(self, reading: Reading, mention: str, phrases: Mapping[str, str]) -> Iterator[Candidate]:
         places = [noun for noun in reading.chains if noun != mention and noun in phrases]

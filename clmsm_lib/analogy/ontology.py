@@ -1,15 +1,23 @@
-"""The graph of structural facts, and ontological similarity over it."""
+"""The graph of structural facts, and ontological similarity over it.
 
+The core ontology, written for this package, has the target vocabulary and common verbs of change. The full
+one joins to it the verbs of WordNet, VerbNet and FrameNet, which are read through NLTK.
+"""
+
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from clmsm_lib.procedure import Kind
 from clmsm_lib.storage import read_versioned, write_versioned
 
-# The core ontology, written for this package: the target vocabulary, and common verbs of change.
-
+FORMAT, VERSION = "ontology", 1
+CORE, FULL = "core ontology only", "WordNet, VerbNet and FrameNet"
+LONGEST_PATH = 4
+UNCLASSED = "Event"
 EVENTS: dict[Kind, str] = {"create": "CreationEvent", "move": "MovementEvent", "destroy": "DestructionEvent"}
 ROLES: dict[Kind, str] = {"create": "outputsCreated", "move": "objectMoving", "destroy": "inputsDestroyed"}
 FROM, TO = "fromLocation", "toLocation"
@@ -58,20 +66,11 @@ _BRIDGES = {
     "MovementEvent": "vn:motion vn:location vn:take_in vn:transfer fn:Motion fn:Cause_motion fn:Placing "
     "fn:Removing wn:travel.v.01 wn:move.v.02",
 }
+"""They tie the lexicons' concepts to the targets."""
+_FRAME_RELATIONS = ("Inheritance", "Using", "Causative_of", "Inchoative_of")
 
-
-def structural_facts(bridged: bool) -> Iterator[tuple[str, str]]:
-    """Pairs of a concept and a more general one. `bridged` ties the lexicons' concepts to the targets."""
-    for table in (_SPECIALISATIONS, _BRIDGES) if bridged else (_SPECIALISATIONS,):
-        yield from ((concept, general) for general, concepts in table.items() for concept in concepts.split())
-
-
-# The graph of structural facts, and ontological similarity over it.
-
-FORMAT, VERSION = "ontology", 1
-CORE, FULL = "core ontology only", "WordNet, VerbNet and FrameNet"
-LONGEST_PATH = 4
-UNCLASSED = "Event"
+Fact = tuple[str, str]
+"""A concept, and a more general one."""
 
 
 @dataclass(frozen=True)
@@ -142,18 +141,103 @@ class Ontology:
                     yield from self.paths((*path, concept), weight)
 
 
-def ontology_of(
-    label: str, facts: Iterable[tuple[str, str]], frames: Mapping[str, Sequence[str]]
-) -> Ontology:
+def ontology_of(label: str, facts: Iterable[Fact], frames: Mapping[str, Sequence[str]]) -> Ontology:
     general: dict[str, list[str]] = {}
     for concept, parent in sorted(set(facts)):
         general.setdefault(concept, []).append(parent)
     return Ontology(label, general, frames)
 
 
+def _facts_in(table: Mapping[str, str]) -> list[Fact]:
+    return [(concept, general) for general, concepts in table.items() for concept in concepts.split()]
+
+
 def core_ontology() -> Ontology:
     senses = [(f"{verb}/{name}", name) for name, verbs in VERBS.items() for verb in verbs]
-    return ontology_of(CORE, [*senses, *structural_facts(bridged=False)], {})
+    return ontology_of(CORE, [*senses, *_facts_in(_SPECIALISATIONS)], {})
+
+
+def full_ontology(folder: Path) -> Ontology:
+    """Build it from `corpora/{wordnet,verbnet3,framenet_v17}.zip` in `folder`."""
+    import nltk  # which takes seconds to load
+    from nltk.corpus.reader import FramenetCorpusReader, VerbnetCorpusReader, WordNetCorpusReader
+
+    class EnglishWordNet(WordNetCorpusReader):
+        def map_wn(self, version: str = "wordnet") -> None:
+            """Skip the mapping to other languages' wordnets, which is slow and needs more data."""
+
+    def archive(name: str) -> Any:
+        return nltk.data.ZipFilePathPointer(str(folder / "corpora" / f"{name}.zip"), f"{name}/")
+
+    if str(folder) not in nltk.data.path:
+        nltk.data.path.append(str(folder))  # NLTK opens nothing outside its own folders
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The multilingual functions")
+        wordnet = EnglishWordNet(archive("wordnet"), None)
+    verbnet = VerbnetCorpusReader(archive("verbnet3"), r".*\.xml")
+    framenet = FramenetCorpusReader(archive("framenet_v17"), ["frRelation.xml", "frameIndex.xml"])
+
+    classes = {root.get("ID"): root for root in map(verbnet.xml, verbnet.fileids())}
+    members = {name: [each.get("name") for each in root.iter("MEMBER")] for name, root in classes.items()}
+    synsets = list(wordnet.all_synsets("v"))
+    facts = [*_facts_in(_SPECIALISATIONS), *_facts_in(_BRIDGES), *_verbnet_facts(classes, synsets)]
+    facts += [(f"wn:{each.name()}", f"wn:{up.name()}") for each in synsets for up in each.hypernyms()]
+    facts += [
+        (f"fn:{relation.subFrameName}", f"fn:{relation.superFrameName}")
+        for relation in framenet.frame_relations()
+        if relation.type.name in _FRAME_RELATIONS
+    ]
+
+    senses: dict[str, list[str]] = {}
+    for name, verbs in members.items():
+        for verb in verbs:
+            senses.setdefault(verb, []).append(name)
+    for verb in wordnet.all_lemma_names("v"):
+        if verb not in senses and "/" not in verb:
+            senses[verb], commonest = [UNCLASSED], wordnet.synsets(verb, "v")[0]
+            facts += [
+                (f"{verb}/{UNCLASSED}", f"wn:{up.name()}") for up in (commonest, *commonest.hypernyms())
+            ]
+    groups = {name: list(verbs) for name, verbs in VERBS.items()}
+    for unit in framenet.xml("luIndex.xml").findall("{*}lu"):
+        if unit.get("name").endswith(".v"):
+            verb = unit.get("name").removesuffix(".v").replace(" ", "_")
+            groups.setdefault(f"fn:{unit.get('frameName')}", []).append(verb)
+    for group, verbs in groups.items():
+        facts += _group_facts(group, verbs, senses, members)
+    return ontology_of(FULL, facts, {name: _roles(root) for name, root in classes.items()})
+
+
+def _verbnet_facts(classes: dict[str, Any], synsets: list[Any]) -> Iterator[Fact]:
+    by_key = {lemma.key().removesuffix("::"): synset for synset in synsets for lemma in synset.lemmas()}
+    for name, root in classes.items():
+        yield from ((name, f"vn:{predicate.get('value')}") for predicate in root.iter("PRED"))
+        for member in root.iter("MEMBER"):
+            sense = f"{member.get('name')}/{name}"
+            yield sense, name
+            for key in member.get("wn", "").replace("?", "").split():
+                if synset := by_key.get(key):
+                    yield from ((sense, f"wn:{each.name()}") for each in (synset, *synset.hypernyms()))
+
+
+def _group_facts(
+    group: str, verbs: list[str], senses: dict[str, list[str]], members: dict[str, list[str]]
+) -> Iterator[Fact]:
+    """Frames and core classes list verbs, not senses: take the senses whose classes share most with them."""
+    for verb in verbs:
+        shared = {name: len(set(verbs).intersection(members.get(name, ()))) for name in senses.get(verb, ())}
+        yield from ((f"{verb}/{name}", group) for name in shared if shared[name] == max(shared.values()))
+
+
+def _roles(root: Any) -> tuple[str, str, str]:
+    transitive, intransitive = ("", ""), ""
+    for syntax in reversed(list(root.iter("SYNTAX"))):
+        tags, roles = [part.tag for part in syntax], [part.get("value", "").strip("? ") for part in syntax]
+        if tags[:3] == ["NP", "VERB", "NP"]:
+            transitive = roles[0], roles[2]
+        elif tags[:2] == ["NP", "VERB"]:
+            intransitive = roles[0]
+    return (*transitive, intransitive)
 
 
 def write_ontology(path: Path, ontology: Ontology) -> None:

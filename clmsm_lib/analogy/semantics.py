@@ -1,7 +1,7 @@
 """From parses to logical forms and their choice sets: a stand-in for the paper's semantic parser."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -10,18 +10,23 @@ from clmsm_lib.analogy.syntax import Clause, Noun, Parse
 from clmsm_lib.metrics.accuracy import stem
 from clmsm_lib.procedure import UNKNOWN, aliases
 
-# Logical forms, and the choice sets in which a sentence's conflicting interpretations are kept.
-
 Form = tuple[str, ...]
 """`("isa", variable, collection)` or `(relation, variable, variable)`."""
 Alternative = tuple[Form, ...]
 ChoiceSet = tuple[Alternative, ...]
+Mentions = dict[str, list[int]]
+"""For one step: the participants, by position, that each variable names."""
 
 ISA = "isa"
 PARTICIPANT, LOCATION = "Participant", "Location"
 REACH = 2
 """The most relations between an event and anything that it is taken to concern."""
 BACKWARDS = "^"
+_FUNCTION_WORDS = re.compile("a|an|the|s|its|their|your|of|in|from|with|on|to|for|and|or")
+_SAME_HEAD = 1.0
+_PLAIN_ROLES = ("Agent", "Theme", "Theme")
+_AT = ("in", "on", "at")
+_STAYING = ("be/", "sit/", "stay/", "remain/", "lie/", "live/", "exist/")
 
 
 def variables(form: Form) -> tuple[str, ...]:
@@ -121,9 +126,7 @@ class Semantics:
 
     @cached_property
     def readings(self) -> tuple[Reading, ...]:
-        return tuple(self._readings())
-
-    def _readings(self) -> Iterator[Reading]:
+        readings = []
         events = {choice_set[0][0][1] for choice_set in self.senses}
         attached = [form for choice_set in self.attachments for (form,) in choice_set]
         for choice_set in self.senses:
@@ -132,22 +135,11 @@ class Semantics:
                 paths = paths_from(event, [*roles, *attached, *self.facts])
                 paths = {end: path for end, path in paths.items() if path and self.consistent(path)}
                 nouns = [end for end in paths if end not in events]
-                yield Reading(
-                    event,
-                    sense,
-                    tuple(path[-1] for path in paths.values()),
-                    {noun: chain_of(event, paths[noun]) for noun in nouns},
-                    frozenset(noun for noun in nouns if not events.issuperset(paths[noun][0][1:])),
-                )
-
-
-# Which nouns name which participant: partial string matching, and pronouns.
-
-_FUNCTION_WORDS = re.compile("a|an|the|s|its|their|your|of|in|from|with|on|to|for|and|or")
-_SAME_HEAD = 1.0
-
-Mentions = dict[str, list[int]]
-"""For one step: the participants, by position, that each variable names."""
+                relations = tuple(path[-1] for path in paths.values())
+                chains = {noun: chain_of(event, paths[noun]) for noun in nouns}
+                arguments = frozenset(noun for noun in nouns if not events.issuperset(paths[noun][0][1:]))
+                readings.append(Reading(event, sense, relations, chains, arguments))
+        return tuple(readings)
 
 
 def _stems(words: Iterable[str]) -> list[str]:
@@ -174,7 +166,7 @@ def resemblance(name: str, words: Sequence[str], qualifiers: Sequence[str] = ())
 
 
 def find_mentions(parses: Sequence[Parse], participants: Sequence[str]) -> list[Mentions]:
-    """A noun names the participants that it resembles most.
+    """A noun names the participants that it resembles most, and a pronoun those of its antecedent.
 
     A match of heads is needed, unless the noun holds the whole name ("water molecules" for "water") or the
     participant is found in no better way. A verb names a participant of the same name ("the iron rusts").
@@ -231,13 +223,6 @@ def _antecedent(pronoun: Noun, candidates: Sequence[tuple[Noun, list[int]]]) -> 
     if agreeing:
         return agreeing[0]
     return sorted({who for _, whom in candidates for who in whom}) if pronoun.plural else []
-
-
-# From parses to logical forms: a stand-in for the paper's semantic parser.
-
-_PLAIN_ROLES = ("Agent", "Theme", "Theme")
-_AT = ("in", "on", "at")
-_STAYING = ("be/", "sit/", "stay/", "remain/", "lie/", "live/", "exist/")
 
 
 def interpret(parses: Sequence[Parse], participants: Sequence[str], ontology: Ontology) -> list[Semantics]:

@@ -158,10 +158,8 @@ def _inferences(
     return tuple(each for each in candidates if each not in target)
 
 
-# The two analogies on which structure mapping is traditionally shown.
-
+# The analogy on which structure mapping is traditionally shown.
 FUNCTIONS = ("pressure", "diameter", "temperature", "mass")
-
 WATER_FLOW: tuple[Expression, ...] = (
     (
         "cause",
@@ -178,20 +176,4 @@ HEAT_FLOW: tuple[Expression, ...] = (
     ("flow", "coffee", "ice", "heat", "bar"),
     (ISA, "coffee", "Liquid"),
     (ISA, "coffee", "FlatTopped"),
-)
-
-SOLAR_SYSTEM: tuple[Expression, ...] = (
-    (
-        "cause",
-        ("and", ("attracts", "sun", "planet"), ("greater", ("mass", "sun"), ("mass", "planet"))),
-        ("revolves", "planet", "sun"),
-    ),
-    ("cause", ("gravity", ("mass", "sun"), ("mass", "planet")), ("attracts", "sun", "planet")),
-    ("greater", ("temperature", "sun"), ("temperature", "planet")),
-    (ISA, "sun", "Yellow"),
-)
-ATOM: tuple[Expression, ...] = (
-    ("cause", ("opposite-sign", "nucleus", "electron"), ("attracts", "nucleus", "electron")),
-    ("greater", ("mass", "nucleus"), ("mass", "electron")),
-    ("revolves", "electron", "nucleus"),
 )

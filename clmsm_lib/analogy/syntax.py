@@ -1,7 +1,7 @@
 """From spaCy's dependency tree to nouns, clauses and the links between them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from clmsm_lib.analogy.ontology import VERBS
@@ -53,6 +53,9 @@ class Parse(NamedTuple):
     clauses: tuple[Clause, ...]
     links: tuple[Link, ...]
     doubtful: tuple[tuple[Link, str], ...]
+
+
+Parser = Callable[[str], Parse]
 
 
 def parse(text: str) -> Parse:

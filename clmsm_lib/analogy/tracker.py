@@ -1,7 +1,8 @@
-"""The whole system, as a tracker."""
+"""The whole system: a tracker, its cross-validation, its confidences, and its folder."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,26 +10,25 @@ import numpy as np
 from scipy.special import expit
 
 from clmsm_lib.analogy.decision import Decision, Evidence
-from clmsm_lib.analogy.memory import Memory, Retriever, read_memory, write_memory
+from clmsm_lib.analogy.memory import Memory, Retriever, learn, pooled, read_memory, write_memory
 from clmsm_lib.analogy.ontology import Ontology, core_ontology
-from clmsm_lib.analogy.semantics import interpret, stated_place
-from clmsm_lib.analogy.syntax import Parse, parse
+from clmsm_lib.analogy.semantics import interpret
+from clmsm_lib.analogy.syntax import Parser, parse
 from clmsm_lib.config import AnalogySettings
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.calibration import is_right, logistic_weights
 from clmsm_lib.procedure import UNKNOWN, Event, Grid, Procedure
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 
+FORMAT, VERSION = "case base", 1
+_CASES = "cases.json"
+
 
 class AnalogicalTracker:
     """A `procedure.Tracker`. `decide` keeps what lies behind the grid, for `explanation.explain`."""
 
     def __init__(
-        self,
-        memory: Memory,
-        ontology: Ontology,
-        settings: AnalogySettings,
-        parser: Callable[[str], Parse] = parse,
+        self, memory: Memory, ontology: Ontology, settings: AnalogySettings, parser: Parser = parse
     ) -> None:
         self._retriever = Retriever(memory, ontology, settings.ranking.smoothing)
         self._ontology, self._settings, self._parser = ontology, settings, parser
@@ -39,26 +39,35 @@ class AnalogicalTracker:
     def decide(self, procedure: Procedure, entities: Sequence[str]) -> Decision:
         steps = interpret([self._parser(step) for step in procedure.steps], entities, self._ontology)
         found = [self._retriever.candidates(semantics) for semantics in steps]
-        arguments = [frozenset().union(*(each.arguments for each in step.readings)) for step in steps]
-        everyone = range(len(entities))
-        evidence = Evidence(
-            procedure,
-            tuple(entities),
-            [[step[who] for step in found] for who in everyone],
-            [[bool(step.mentions[who]) for step in steps] for who in everyone],
-            [[stated_place(step, who) for step in steps] for who in everyone],
-            [
-                [
-                    not nouns.isdisjoint(step.mentions[who])
-                    for step, nouns in zip(steps, arguments, strict=True)
-                ]
-                for who in everyone
-            ],
-        )
+        candidates = [[step[who] for step in found] for who in range(len(entities))]
+        evidence = Evidence(procedure, tuple(entities), steps, candidates)
         return Decision(evidence, self._settings.ranking, self._settings.common_sense)
 
 
-# The chance that an event is right, by logistic regression on what lies behind it.
+def topic_folds(grids: Sequence[Grid], count: int) -> list[int]:
+    """Each grid's fold. A topic stays whole, and goes, largest first, to the smallest fold."""
+    topics = [grid.procedure.topic or f"procedure {at}" for at, grid in enumerate(grids)]
+    sizes, fold_of = [0] * count, {}
+    for topic in sorted(set(topics), key=lambda topic: (-topics.count(topic), topic)):
+        fold_of[topic] = sizes.index(min(sizes))
+        sizes[fold_of[topic]] += topics.count(topic)
+    return [fold_of[topic] for topic in topics]
+
+
+def validate(
+    train: Sequence[Grid], dev: Sequence[Grid], ontology: Ontology, settings: AnalogySettings, parser: Parser
+) -> tuple[list[Decision], list[Decision]]:
+    """Decisions on each training grid by the other folds' cases, and on each dev grid by all the cases."""
+    taught = [learn(grid, ontology, settings.matching, parser) for grid in train]
+    folds = topic_folds(train, settings.folds)
+
+    @cache
+    def tracker_without(fold: int | None) -> AnalogicalTracker:
+        kept = [memory for memory, own in zip(taught, folds, strict=True) if own != fold]
+        return AnalogicalTracker(pooled(kept, ontology), ontology, settings, parser)
+
+    held_out = [tracker_without(fold).decide(*grid.query) for grid, fold in zip(train, folds, strict=True)]
+    return held_out, [tracker_without(None).decide(*grid.query) for grid in dev]
 
 
 class Signs(NamedTuple):
@@ -91,7 +100,7 @@ def signs(decision: Decision, who: int, event: Event) -> Signs:
 
 
 def fit_weights(golds: Iterable[Grid], decisions: Iterable[Decision]) -> dict[str, float]:
-    """No decision may come from the cases of its own gold grid."""
+    """Logistic regression of being right on an event's signs. No decision may use its own grid's cases."""
     rows, right = [], []
     for gold, decision in zip(golds, decisions, strict=True):
         for who, (wanted, track) in enumerate(zip(gold.tracks, decision.grid.tracks, strict=True)):
@@ -112,22 +121,15 @@ def with_confidences(decision: Decision, weights: Mapping[str, float]) -> Grid:
     return replace(decision.grid, tracks=tuple(tracks))
 
 
-# AQA in a folder that needs no data set and no lexicon: its cases, settings, confidences and model card.
-
-FORMAT, VERSION = "case base", 1
-_CASES = "cases.json"
-
-
 @dataclass(frozen=True)
 class CaseBase:
+    """AQA with confidences, from a folder that needs no data set and no lexicon."""
+
     tracker: AnalogicalTracker
     weights: Mapping[str, float]
 
     def track(self, procedure: Procedure, entities: Sequence[str]) -> Grid:
-        return self.grid(self.tracker.decide(procedure, entities))
-
-    def grid(self, decision: Decision) -> Grid:
-        return with_confidences(decision, self.weights)
+        return with_confidences(self.tracker.decide(procedure, entities), self.weights)
 
 
 def save_case_base(

@@ -10,17 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from clmsm_lib.analogy.decision import Decision
+from clmsm_lib.analogy.explanation import CAUSES, PLACE
 from clmsm_lib.analogy.ontology import Ontology
 from clmsm_lib.analogy.semantics import ISA, Form, Semantics, written
-from clmsm_lib.analogy.validation import CAUSES, PLACE
 from clmsm_lib.metrics.intervals import Difference
 from clmsm_lib.procedure import ABSENT
 from clmsm_lib.report.figures import BLUE, GREEN, GREY, ORANGE, RED, new_figure
 from clmsm_lib.report.tables import published, table
 
-# Drawings of one sentence on its way through analogical question answering.
-
 Point = tuple[float, float]
+Ablations = Mapping[str, Mapping[str, Any]]
 _HEAVIEST_PATHS = 6
 _COLOURS = {"create": GREEN, "move": BLUE, "destroy": RED}
 
@@ -112,9 +111,8 @@ def programme_figure(decision: Decision, title: str) -> Figure:
         for step, offers in enumerate(decision.offers[who]):
             for kind, candidate in offers.items():
                 (start_y, end_y), gain = heights[kind], decision.gain(candidate)
-                _line(
-                    axes, (step, start_y), (step + 1, end_y), _COLOURS[kind], style="-" if gain > 0 else ":"
-                )
+                style = "-" if gain > 0 else ":"
+                _line(axes, (step, start_y), (step + 1, end_y), _COLOURS[kind], style=style)
                 share = {"create": 0.27, "move": 0.5, "destroy": 0.3}[kind]
                 at = step + share, start_y + share * (end_y - start_y)
                 _box(axes, at, f"{kind} {gain:+.1f}", _COLOURS[kind])
@@ -124,11 +122,6 @@ def programme_figure(decision: Decision, title: str) -> Figure:
         axes.set_yticks([0, 1], ["absent", "exists"])
     axes.set_xlabel("After step")
     return figure
-
-
-# Figures and tables of how well analogical question answering does, and where it fails.
-
-Ablations = Mapping[str, Mapping[str, Any]]
 
 
 def ablation_table(ablations: Ablations, data: str) -> pd.DataFrame:

@@ -40,7 +40,7 @@ def memory(core):
     """What a few sentences teach, each seen often enough to be believed."""
     grids = [Grid(Procedure((s,)), tuple(Track(*pair) for pair in tracks.items())) for s, tracks in LESSONS]
     weights = AnalogySettings().matching
-    return pooled([learn(grid, [parse(*grid.procedure.steps)], core, weights) for grid in grids] * 10, core)
+    return pooled([learn(grid, core, weights, parse) for grid in grids] * 10, core)
 
 
 @pytest.fixture(scope="session")

@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from clmsm_lib.analogy.lexicons import full_ontology
-from clmsm_lib.analogy.ontology import EVENTS, ontology_of, read_ontology, write_ontology
+from clmsm_lib.analogy.ontology import EVENTS, full_ontology, ontology_of, read_ontology, write_ontology
 
 
 def test_osw_by_hand():

@@ -4,15 +4,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clmsm_lib.analogy.structure_mapping import (
-    ATOM,
-    FUNCTIONS,
-    HEAT_FLOW,
-    SOLAR_SYSTEM,
-    WATER_FLOW,
-    structure_map,
-)
+from clmsm_lib.analogy.structure_mapping import FUNCTIONS, HEAT_FLOW, WATER_FLOW, structure_map
 
+SOLAR_SYSTEM = (
+    (
+        "cause",
+        ("and", ("attracts", "sun", "planet"), ("greater", ("mass", "sun"), ("mass", "planet"))),
+        ("revolves", "planet", "sun"),
+    ),
+    ("cause", ("gravity", ("mass", "sun"), ("mass", "planet")), ("attracts", "sun", "planet")),
+    ("greater", ("temperature", "sun"), ("temperature", "planet")),
+    ("isa", "sun", "Yellow"),
+)
+ATOM = (
+    ("cause", ("opposite-sign", "nucleus", "electron"), ("attracts", "nucleus", "electron")),
+    ("greater", ("mass", "nucleus"), ("mass", "electron")),
+    ("revolves", "electron", "nucleus"),
+)
 CLASSICS = [
     (
         WATER_FLOW,

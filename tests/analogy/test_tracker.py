@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from clmsm_lib.analogy.explanation import explain
@@ -30,7 +28,7 @@ def test_a_new_verb_is_understood_through_a_related_one(decide):
     }
     assert ("toLocation", "seep-4", "ditch-10") in why.candidate.inference
     assert str(why).startswith("Step 1, oil: move, tank → ditch\n  like:      Sand drifts")
-    assert json.loads(json.dumps(why.as_json()))["score"] == round(why.score, 2) > 3
+    assert why.score > 3
 
 
 def test_an_unrelated_verb_retrieves_nothing(decide):

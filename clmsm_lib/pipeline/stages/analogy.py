@@ -1,6 +1,6 @@
 """Stages of analogical question answering: ontology, parses, cases, validation and the benchmark."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,26 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from clmsm_lib.analogy.decision import Decision
-from clmsm_lib.analogy.memory import Memory, learn, pooled, read_memory, write_memory
-from clmsm_lib.analogy.ontology import CORE, FULL, Ontology, core_ontology, read_ontology, write_ontology
-from clmsm_lib.analogy.syntax import Parse, parse
-from clmsm_lib.analogy.tracker import AnalogicalTracker, fit_weights, save_case_base, with_confidences
-from clmsm_lib.analogy.validation import mistakes, validate
-from clmsm_lib.config import LIFTED, AnalogySettings, MatchingWeights
+from clmsm_lib.analogy.explanation import mistakes
+from clmsm_lib.analogy.memory import learn, pooled, read_memory, write_memory
+from clmsm_lib.analogy.ontology import (
+    CORE,
+    FULL,
+    Ontology,
+    core_ontology,
+    full_ontology,
+    read_ontology,
+    write_ontology,
+)
+from clmsm_lib.analogy.syntax import Parse, Parser, parse
+from clmsm_lib.analogy.tracker import (
+    AnalogicalTracker,
+    fit_weights,
+    save_case_base,
+    validate,
+    with_confidences,
+)
+from clmsm_lib.config import LIFTED
 from clmsm_lib.data.propara import rows_of
 from clmsm_lib.metrics.calibration import calibration
 from clmsm_lib.metrics.intervals import Estimate, Measurement
@@ -49,11 +63,8 @@ def ontology(run: Run) -> Stage:
     lexicons = run.source("nltk_data")
 
     def build(folder: Path) -> None:
-        from clmsm_lib.analogy.lexicons import full_ontology
-
-        write_ontology(
-            folder / ONTOLOGY, full_ontology(lexicons.found) if lexicons.found else core_ontology()
-        )
+        known = full_ontology(lexicons.found) if lexicons.found else core_ontology()
+        write_ontology(folder / ONTOLOGY, known)
 
     return Stage("analogy-ontology", build, inputs=(lexicons,) if lexicons.found else ())
 
@@ -74,7 +85,7 @@ def stored_ontology(run: Run) -> Ontology:
     return read_ontology(ontology(run).path / ONTOLOGY)
 
 
-def stored_parser(run: Run) -> Callable[[str], Parse]:
+def stored_parser(run: Run) -> Parser:
     """`parse`, but at no cost for the sentences of the `parses` stage."""
     known = _PARSES.validate_json((parses(run).path / PARSES).read_bytes())
     return lambda step: known[step] if step in known else parse(step)
@@ -84,18 +95,11 @@ def cases(run: Run) -> Stage:
     data, weights = propara(run.source("propara")), run.settings.analogy.matching
 
     def build(folder: Path) -> None:
-        memory = _learnt(data.grids("train"), stored_ontology(run), weights, stored_parser(run))
-        write_memory(folder / CASES, memory)
+        known, parser = stored_ontology(run), stored_parser(run)
+        taught = [learn(grid, known, weights, parser) for grid in data.grids("train")]
+        write_memory(folder / CASES, pooled(taught, known))
 
     return Stage("analogy-cases", build, {"matching": weights}, (ontology(run), parses(run)))
-
-
-def _learnt(
-    grids: Sequence[Grid], known: Ontology, weights: MatchingWeights, parser: Callable[[str], Parse]
-) -> Memory:
-    return pooled(
-        (learn(grid, [*map(parser, grid.procedure.steps)], known, weights) for grid in grids), known
-    )
 
 
 def tracker(run: Run) -> AnalogicalTracker:
@@ -124,21 +128,13 @@ def aqa(run: Run) -> System:
 
 def validation(run: Run) -> Stage:
     """Cross-validation and dev scores of the system and of each ablation, and its mistakes in both."""
+    settings, inputs = {"analogy": run.settings.analogy}, (ontology(run), parses(run))
+    return Stage("analogy-validation", lambda folder: _validate_into(folder, run), settings, inputs)
+
+
+def _validate_into(folder: Path, run: Run) -> None:
     data, settings = propara(run.source("propara")), run.settings.analogy
-
-    def build(folder: Path) -> None:
-        _validate_into(folder, data, stored_ontology(run), settings, stored_parser(run))
-
-    return Stage("analogy-validation", build, {"analogy": settings}, (ontology(run), parses(run)))
-
-
-def _validate_into(
-    folder: Path,
-    data: TrackingData,
-    known: Ontology,
-    settings: AnalogySettings,
-    parser: Callable[[str], Parse],
-) -> None:
+    known, parser = stored_ontology(run), stored_parser(run)
     golds = data.grids("train"), data.grids("dev")
     whole = validate(*golds, known, settings, parser)
     variants: dict[str, Sequence[Sequence[Decision]]] = {WHOLE: whole}
@@ -169,21 +165,11 @@ def _validate_into(
 def cross_validation_result(run: Run) -> Result:
     """Record the cross-validation scores among the run's outputs."""
     system, split = aqa(run), f"train, {run.settings.analogy.folds} folds by topic"
-    scores = {
-        name: Estimate(**each) for name, each in validation(run).read(SCORES)["cross_validation"].items()
-    }
-    about = system.data.label, system.encoder, system.budget()
-    return run.record(
-        Result(
-            "propara-cross-validation",
-            system.name,
-            split,
-            *about,
-            (0,),
-            scores,
-            changes=", ".join(sorted(run.changes)),
-        )
-    )
+    stored = validation(run).read(SCORES)["cross_validation"]
+    scores = {name: Estimate(**each) for name, each in stored.items()}
+    method = system.data.label, system.encoder, system.budget(), tuple(system.stages)
+    result = Result("propara-cross-validation", system.name, split, *method, scores)
+    return run.record(replace(result, changes=", ".join(sorted(run.changes))))
 
 
 def write_case_base(run: Run, folder: Path) -> dict[str, Any]:
@@ -191,7 +177,8 @@ def write_case_base(run: Run, folder: Path) -> dict[str, Any]:
     data, settings = propara(run.source("propara")), run.settings.analogy
     known, parser, train, dev = core_ontology(), stored_parser(run), data.grids("train"), data.grids("dev")
     held_out, decided = validate(train, dev, known, settings, parser)
-    weights, memory = fit_weights(train, held_out), _learnt(train, known, settings.matching, parser)
+    weights = fit_weights(train, held_out)
+    memory = pooled([learn(grid, known, settings.matching, parser) for grid in train], known)
 
     def scores(split: str, decisions: Sequence[Decision]) -> dict[str, float]:
         measured = _measured(data, split, [each.grid for each in decisions])
