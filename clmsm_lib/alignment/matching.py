@@ -1,7 +1,7 @@
-"""The action finder and the aligner together, for texts that come with no actions."""
+"""Aligning texts that come with no actions: the action finder, and the aligner together with it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
@@ -9,20 +9,111 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import save_file
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
-from clmsm_lib.alignment.features import Encoded, FrozenEncoder
-from clmsm_lib.alignment.finder import ActionFinder, train_finder
+from clmsm_lib.alignment.features import LAYERS, Encoded, FrozenEncoder
 from clmsm_lib.alignment.pairwise import PairwiseModel, fit_pairwise
 from clmsm_lib.alignment.words import marked_examples
-from clmsm_lib.data.ara import NONE, ActionGraph, RecipePair, dishes_of, hold_out
+from clmsm_lib.data.ara import NONE, Action, ActionGraph, RecipePair, dishes_of, hold_out
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 from clmsm_lib.training.encoders import load_weights, locate_model
 
+FORMAT, FINDER_FORMAT, VERSION = "aligner", "action finder", 1
+ACTIONS, _ENCODER, _HEAD = "actions", "encoder", "head.safetensors"
+RECIPES = "recipes"
+_BANDS = ((0.0, 0.5), (0.5, 0.8), (0.8, 1.0))
+
+OUTSIDE, BEGINS, INSIDE = range(3)
+_HIDDEN, _DROPOUT = 48, 0.3
+_EPOCHS, _TEXTS_PER_UPDATE = 8, 4
+_LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.1
+_LONE_ACTION = 0.2  # most sentences have an action, so one with none takes its likeliest word from here up
+_ARTICLES = ("a", "an", "the", "your")
+_PREPOSITIONS = ("in", "into", "of", "on", "onto", "over", "to", "with")
 _MARKED_REPEATS = 2  # ARA has four times the words of the marked examples
+
+
+class ActionFinder(nn.Module):
+    """A small tagger over a frozen encoder's word vectors."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.word = nn.Sequential(nn.Linear(LAYERS * width, _HIDDEN), nn.GELU(), nn.Dropout(_DROPOUT))
+        self.tag = nn.Conv1d(_HIDDEN, 3, kernel_size=3, padding=1)
+
+    def forward(self, vectors: Tensor, within: Tensor) -> Tensor:
+        """[words, 3]. `within` is 0 at full stops, so that no word sees beyond its own sentence."""
+        return self.tag((self.word(vectors) * within[:, None]).T).T
+
+    @torch.no_grad()
+    def find(self, text: Encoded) -> Encoded:
+        """The same text, with the actions found in place of its own."""
+        actions = actions_of(self(*_inputs(text)).softmax(1), text.graph)
+        return replace(text, graph=replace(text.graph, actions=actions))
+
+
+def actions_of(chances: Tensor, graph: ActionGraph) -> tuple[Action, ...]:
+    """The spans that each word's chances of the three tags describe."""
+    tags, begins = chances.argmax(1).tolist(), chances[:, BEGINS].tolist()
+    actions: list[Action] = []
+    for start, end in graph.sentences:
+        words = [word for word in range(start, end) if graph.words[word][:1].isalpha()]
+        firsts = [word for word in words if tags[word] == BEGINS]
+        if words and not firsts and begins[likeliest := max(words, key=begins.__getitem__)] >= _LONE_ACTION:
+            firsts = [likeliest]
+        for word in words:
+            if word in firsts:
+                actions.append(Action(word, word + 1))
+            elif tags[word] == INSIDE and actions and actions[-1].end == word:
+                actions[-1] = Action(actions[-1].start, word + 1)
+    return tuple(actions)
+
+
+def without_adjectives(graph: ActionGraph) -> ActionGraph:
+    """ARA counts the participle of "a greased pan" as an action, and so does the finder. Readers do not."""
+
+    def is_adjective(action: Action) -> bool:
+        before = graph.words[action.start - 1].lower() if action.start else ""
+        word = graph.words[action.start]
+        if before in _ARTICLES:
+            return word.endswith(("ed", "ing", "en"))
+        return before in _PREPOSITIONS and word.endswith("ed") and not word.endswith("eed")
+
+    return replace(graph, actions=tuple(action for action in graph.actions if not is_adjective(action)))
+
+
+def train_finder(texts: Sequence[Encoded], seed: int) -> ActionFinder:
+    torch.manual_seed(seed)
+    examples = [(*_inputs(text), _tags(text.graph)) for text in texts]
+    model = ActionFinder(texts[0].words.shape[2])
+    optimiser = torch.optim.AdamW(model.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True)
+    batches = [batch for _ in range(_EPOCHS) for batch in torch.randperm(len(texts)).split(_TEXTS_PER_UPDATE)]
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, len(batches))
+    for batch in batches:
+        chosen = [examples[index] for index in batch.tolist()]
+        vectors, within, tags = map(torch.cat, zip(*chosen, strict=True))
+        optimiser.zero_grad()
+        cross_entropy(model(vectors, within), tags).backward()
+        optimiser.step()
+        schedule.step()
+    return model.eval()
+
+
+def _inputs(text: Encoded) -> tuple[Tensor, Tensor]:
+    within = torch.tensor([word not in (".", "!", "?") for word in text.graph.words])
+    return text.words.transpose(0, 1).flatten(1), within
+
+
+def _tags(graph: ActionGraph) -> Tensor:
+    tags = torch.full((len(graph.words),), OUTSIDE)
+    for action in graph.actions:
+        tags[action.start : action.end] = INSIDE
+        tags[action.start] = BEGINS
+    return tags
 
 
 @dataclass(frozen=True)
@@ -87,14 +178,8 @@ def train_matcher(
     return Matcher(encoder, train_finder(texts, seed), fit_pairwise(encoder, pairs, epochs, seed))
 
 
-# A trained aligner's folder: its head, its action finder, and its encoder or that encoder's name.
-
-FORMAT, FINDER_FORMAT, VERSION = "aligner", "action finder", 1
-ACTIONS, _ENCODER, _HEAD = "actions", "encoder", "head.safetensors"
-
-
 def save_matcher(matcher: Matcher, folder: Path, base: str | None, data: str) -> None:
-    """`base` names the encoder. Without a name, the encoder is stored too."""
+    """The aligner's head, its action finder, and `base`, the encoder's name, or else the encoder itself."""
     for head, place, kind in (
         (matcher.aligner, folder, FORMAT),
         (matcher.finder, folder / ACTIONS, FINDER_FORMAT),
@@ -117,14 +202,11 @@ def load_matcher(folder: Path) -> Matcher:
     return matcher
 
 
-# Scoring the action finder and the aligner together, on dishes and texts that neither was trained on.
-
-RECIPES = "recipes"
-_BANDS = ((0.0, 0.5), (0.5, 0.8), (0.8, 1.0))
-
-
 def cross_validate(encoder: FrozenEncoder, pairs: Sequence[RecipePair], epochs: int) -> dict[str, Any]:
-    """Each fold leaves out one dish, and its share of the marked examples. All use seed 0."""
+    """Score the finder and the aligner together, on dishes and texts that neither was trained on.
+
+    Each fold leaves out one dish, and its share of the marked examples. All use seed 0.
+    """
     marked = [(kind, graph) for kind, graphs in marked_examples().items() for graph in graphs]
     dishes = dishes_of(pairs)
     given, found, tagged = [], [], []

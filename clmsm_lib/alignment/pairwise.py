@@ -4,8 +4,8 @@ It does not use the graph's edges, which did not help on inner folds, so it need
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
 from functools import lru_cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +14,6 @@ from torch.nn.functional import cross_entropy, normalize, pad, unfold
 from clmsm_lib.alignment.features import LAYERS, Encoded, FrozenEncoder
 from clmsm_lib.data.ara import UNLABELLED, ActionGraph, Aligner, RecipePair, links_of
 from clmsm_lib.metrics.accuracy import stem
-
-# How alike each source action is to each target action, measured in several ways.
 
 _ACTION, _CLAUSE, _SENTENCE = range(3)
 _OVERLAPS = (
@@ -30,9 +28,15 @@ _LONGEST = 40  # counts of actions stop here, so that a long procedure looks lik
 _SIMILARITIES = 3 * LAYERS + 2 * len(_OVERLAPS) + 1
 FEATURES = 3 * _SIMILARITIES + 3 + 2 * _TRAITS
 
+_HIDDEN, _RANK = 32, 16
+_CONTEXT = 9 + 4
+_CONTEXT_GAIN = 3  # brings probabilities near the scale of the standardised features
+_PAIRS_PER_UPDATE = 6
+_LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 1e-2, 1.0, 0.3
+_IMPOSSIBLE = -1e4
 
-@dataclass(frozen=True)
-class Comparison:
+
+class Comparison(NamedTuple):
     """S source actions against T target actions. A batch has one more axis in front, and is padded with 0."""
 
     cells: Tensor  # [S, T, FEATURES]
@@ -42,7 +46,10 @@ class Comparison:
 
 
 def compare(source: Encoded, target: Encoded) -> Comparison:
-    """Each similarity comes three times: as it is, less its row's maximum, and less its column's."""
+    """How alike each source action is to each target action, measured in several ways.
+
+    Each similarity comes three times: as it is, less its row's maximum, and less its column's.
+    """
     ours, theirs = _spans(source.graph), _spans(target.graph)
     source_vectors = normalize(ours[:, None] @ source.words, dim=-1)  # [3, LAYERS, S, width]
     target_vectors = normalize(theirs[:, None] @ target.words, dim=-1)
@@ -135,15 +142,6 @@ def _traits(graph: ActionGraph) -> Tensor:
     return torch.cat([torch.tensor(rows).T, _places(graph)[None]])
 
 
-# Our aligner: it scores every pair of actions, then scores each again in the light of the others' scores.
-
-_HIDDEN, _RANK = 32, 16
-_CONTEXT = 9 + 4
-_CONTEXT_GAIN = 3  # brings probabilities near the scale of the standardised features
-_PAIRS_PER_UPDATE = 6
-_LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 1e-2, 1.0, 0.3
-_IMPOSSIBLE = -1e4
-
 _compared = lru_cache(maxsize=256)(compare)  # every fold and seed trains on the same pairs
 
 
@@ -203,9 +201,7 @@ def context_of(scores: Tensor) -> Tensor:
 
 
 def stack(comparisons: Sequence[Comparison]) -> Comparison:
-    return Comparison(
-        *(_padded([getattr(c, field.name) for c in comparisons]) for field in fields(Comparison))
-    )
+    return Comparison(*map(_padded, zip(*comparisons, strict=True)))
 
 
 def _padded(tensors: Sequence[Tensor], value: int = 0) -> Tensor:

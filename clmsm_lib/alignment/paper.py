@@ -13,11 +13,12 @@ from clmsm_lib.alignment.features import Encoded, FrozenEncoder
 from clmsm_lib.data.ara import UNLABELLED, ActionGraph, Aligner, RecipePair, dishes_of, hold_out, links_of
 from clmsm_lib.errors import InputError
 
-# An LSTM for many very short sequences, of which only the last cell state is wanted.
+_LEARNING_RATE = 1e-4
+_PAIRS_PER_UPDATE = 5
 
 
 class ShortLstm(nn.Module):
-    """Computes what `nn.LSTMCell` does, in less time.
+    """The last cell states that `nn.LSTMCell` gives for many very short sequences, in less time.
 
     Most actions have one subword, one parent and one child. One item needs neither the forget gate, the
     output gate nor the recurrent weights, so these are kept apart and applied to the longer sequences only.
@@ -78,12 +79,6 @@ class _SharedGradient(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         return gradient, gradient[len(context.states[0]) :].T @ torch.cat(context.states[1:]), None
-
-
-# The aligners of Donatelli et al. (2021), which the CLMSM paper fine-tunes (its appendix E).
-
-_LEARNING_RATE = 1e-4
-_PAIRS_PER_UPDATE = 5
 
 
 class PaperModel(nn.Module):

@@ -9,6 +9,7 @@ from clmsm_lib.data.ara import Action, ActionGraph
 from clmsm_lib.data.files import read_text, straightened
 from clmsm_lib.data.plaintext import sentences
 
+MARKED_FILE = Path(__file__).with_name("marked_actions.txt")
 STOP = "."
 _WORD = re.compile(r"(?:re|pre|de|un|co)-\w+|\w+(?:['’]\w+|(?<=\d)[.,/]\d+)*|[^\w\s.!?]", re.IGNORECASE)
 
@@ -36,13 +37,8 @@ def split_steps(steps: Sequence[str]) -> tuple[ActionGraph, list[Place]]:
     return ActionGraph("", tuple(words), ()), places
 
 
-# Model-labelled actions in the kinds of text that ARA lacks.
-
-MARKED_FILE = Path(__file__).with_name("marked_actions.txt")
-
-
 def marked_examples() -> dict[str, list[ActionGraph]]:
-    """The procedures of each kind of text."""
+    """Procedures with model-labelled actions, for each kind of text that ARA lacks."""
     _, *parts = re.split(r"^= (.+)\n", read_text(MARKED_FILE), flags=re.MULTILINE)
     return {
         kind: [unmarked(" ".join(paragraph.split())) for paragraph in text.strip().split("\n\n")]

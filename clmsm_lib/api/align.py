@@ -127,7 +127,7 @@ def _check_count(entry: Entry, count: int, things: str, limit: int) -> None:
 def _read(
     matcher: "Matcher", entry: Entry, words: ActionGraph, places: list[Place]
 ) -> tuple["Encoded", list[Mention]]:
-    from clmsm_lib.alignment.finder import without_adjectives
+    from clmsm_lib.alignment.matching import without_adjectives
 
     encoded = matcher.finder.find(matcher.encoder.encode(words))
     encoded = replace(encoded, graph=without_adjectives(encoded.graph))

@@ -1,4 +1,7 @@
-"""Scores that count right answers: locations, ARA, SQuAD, and a tracker cell by cell."""
+"""Scores that count right answers: locations, ARA, SQuAD, and a tracker cell by cell.
+
+Most give a unit's points won and points at stake, which a `Measurement` pools.
+"""
 
 import re
 import string
@@ -12,7 +15,16 @@ import numpy as np
 from clmsm_lib.data.ara import NONE, ActionGraph, RecipePair
 from clmsm_lib.procedure import ABSENT, UNKNOWN, UNLABELLED, Grid
 
-# When a predicted location counts as the gold one.
+DISTANCES = ("0", "1", "2", "3 or more", "not yet mentioned")
+FAR = "2 or more"
+_ARTICLES = ("a", "an", "the")
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+Question = tuple[str, int, str]
+"""An entity, a step, and the gold location after it."""
+Points = dict[str, tuple[int, int]]
+"""One paragraph's points won and points at stake, under each name."""
+RowKind = Literal["no counterpart", "same verb, once", "same verb, repeated", "another verb"]
 
 
 @cache
@@ -32,12 +44,6 @@ def location_matches(predicted: str, gold: str) -> bool:
     return predicted == gold or (bool(run) and inside)
 
 
-# NPN-Cooking's two metrics. Each gives a recipe's points won and points at stake, to be pooled.
-
-Question = tuple[str, int, str]
-"""An entity, a step, and the gold location after it."""
-
-
 def questions_of(gold: Grid) -> list[Question]:
     """One for each labelled cell of a sparse grid."""
     cells = ((track.name, step, state) for track in gold.tracks for step, state in enumerate(track.states))
@@ -45,13 +51,14 @@ def questions_of(gold: Grid) -> list[Question]:
 
 
 def location_accuracy(questions: Iterable[Question], predicted: Grid) -> tuple[int, int]:
+    """NPN-Cooking's accuracy, for one recipe."""
     states = {track.name: track.states for track in predicted.tracks}
     right = [location_matches(states[entity][step], gold) for entity, step, gold in questions]
     return sum(right), len(right)
 
 
 def location_change_f1(gold: Grid, predicted: Grid) -> tuple[int, int]:
-    """Twice the changes in common, and the changes on both sides: pooled, their ratio is the F1."""
+    """Twice the changes in common, and the changes on both sides: pooled, their ratio is NPN-Cooking's F1."""
     wanted, found = (
         {
             (t.name, event.step, event.after)
@@ -62,16 +69,6 @@ def location_change_f1(gold: Grid, predicted: Grid) -> tuple[int, int]:
         for grid in (gold, predicted)
     )
     return 2 * len(wanted & found), len(wanted) + len(found)
-
-
-# Where a tracker is right, cell by cell: section 4.5.4 of the paper, and by distance from a mention.
-#
-# Each function gives one paragraph's (points won, points at stake) under each of its names.
-
-DISTANCES = ("0", "1", "2", "3 or more", "not yet mentioned")
-FAR = "2 or more"
-
-Points = dict[str, tuple[int, int]]
 
 
 def _cells(gold: Grid, predicted: Grid) -> Iterator[tuple[int, str, str]]:
@@ -85,7 +82,7 @@ def _status(state: str) -> str:
 
 @cache
 def _stems(text: str) -> tuple[str, ...]:
-    return tuple(stem(word) for word in re.findall(r"\w+", text.lower()) if word not in ("a", "an", "the"))
+    return tuple(stem(word) for word in re.findall(r"\w+", text.lower()) if word not in _ARTICLES)
 
 
 def _totals(outcomes: dict[str, list[bool]]) -> Points:
@@ -93,7 +90,10 @@ def _totals(outcomes: dict[str, list[bool]]) -> Points:
 
 
 def status_and_span(gold: Grid, predicted: Grid) -> Points:
-    """How often each gold status is predicted, and how often a known location shares a word, or all words."""
+    """How often each gold status is predicted, and how often a known location shares a word, or all words.
+
+    This is the breakdown of the paper's section 4.5.4.
+    """
     outcomes: dict[str, list[bool]] = {
         name: [] for name in ("absent", "unknown", "known", "partial", "exact")
     }
@@ -125,13 +125,8 @@ def by_distance(gold: Grid, predicted: Grid) -> Points:
     return _totals(outcomes)
 
 
-# Alignment accuracy: the share of labelled source actions whose counterpart is predicted exactly.
-
-RowKind = Literal["no counterpart", "same verb, once", "same verb, repeated", "another verb"]
-
-
 def alignment_tally(gold: Sequence[RecipePair], predicted: Sequence[RecipePair]) -> np.ndarray:
-    """[pairs, 2]: each recipe pair's right rows, and all its rows."""
+    """[pairs, 2]: how many of a pair's labelled source actions get exactly their counterpart, of how many."""
     return np.array(
         [
             (sum(ours.links[action] == answer for action, answer in pair.links.items()), len(pair.links))
@@ -158,19 +153,12 @@ def _verbs(graph: ActionGraph) -> dict[int, str]:
     return {action.id: stem(graph.words[action.start]) for action in graph.actions}
 
 
-# SQuAD 2.0's exact match and F1. The empty answer says that there is none.
-
-_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
-
-
 def _words(answer: str) -> list[str]:
-    return [
-        word for word in answer.lower().translate(_NO_PUNCTUATION).split() if word not in ("a", "an", "the")
-    ]
+    return [word for word in answer.lower().translate(_NO_PUNCTUATION).split() if word not in _ARTICLES]
 
 
 def exact_match_and_f1(predicted: str, answers: Sequence[str]) -> tuple[float, float]:
-    """Each against the answer that suits it best."""
+    """SQuAD 2.0's scores, each against the answer that suits it best. An empty answer says there is none."""
     words = _words(predicted)
     golds = [gold for gold in map(_words, answers) if gold] or [[]]
     return float(words in golds), max(_f1(words, gold) for gold in golds)

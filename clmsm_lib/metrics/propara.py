@@ -1,4 +1,9 @@
-"""ProPara's two official scores, for one prediction or over seeds."""
+"""ProPara's two official scores, for one prediction or over seeds.
+
+The document-level score asks for inputs, outputs, conversions and moves. The sentence-level score asks
+whether (Cat-1), when (Cat-2) and where (Cat-3) things change. The official scorer's oddities are kept, so
+that scores compare with published ones; `docs/scoring.md` lists them.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,17 +20,25 @@ from clmsm_lib.metrics.accuracy import location_matches, stem
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.procedure import ABSENT, UNKNOWN, aliases
 
-# ProPara's document-level score: inputs, outputs, conversions and moves.
-#
-# The official scorer's oddities are kept, so that scores compare with published ones; `docs/scoring.md`
-# lists them.
-
 QUESTIONS = ("inputs", "outputs", "conversions", "moves")
 _DETERMINERS = ("a", "an", "the", "your", "his", "their", "my", "another", "other", "this", "that")
+_CATEGORIES = {"cat1": (1, 4, 7), "cat2": (2, 5, 8), "cat3": (3, 6, 9, 10)}
+_MICRO_WEIGHTS = (750, 601, 823)
+_RENAMED = {
+    "alternating current": "alternate current",
+    "fixed nitrogen": "nitrogen",
+    "living things": "live thing",
+    "red giant star": "star",
+    "refrigerent liquid": "liquid",
+    "remains of living things": "remains of live thing",
+    "retina's rods and cones": "retina 's rod and cone",
+}
 
 Field = tuple[tuple[str, frozenset[str]], ...]
 """Strings, sorted, each with the group of terms that it stands for."""
 Paragraph = Mapping[str, Sequence[Row]]
+Block = list[tuple[str, Label]]
+"""One worker's events, each under the name of its participant."""
 
 
 class _Answer(NamedTuple):
@@ -164,24 +177,6 @@ def precision_and_recall(answers: Answers, predictions: Answers) -> tuple[float,
     return precision, reduce(add, map(max, zip(*scores, strict=True))) / len(answers)
 
 
-# ProPara's sentence-level score: whether (Cat-1), when (Cat-2) and where (Cat-3) things change.
-
-_CATEGORIES = {"cat1": (1, 4, 7), "cat2": (2, 5, 8), "cat3": (3, 6, 9, 10)}
-_MICRO_WEIGHTS = (750, 601, 823)
-_RENAMED = {
-    "alternating current": "alternate current",
-    "fixed nitrogen": "nitrogen",
-    "living things": "live thing",
-    "red giant star": "star",
-    "refrigerent liquid": "liquid",
-    "remains of living things": "remains of live thing",
-    "retina's rods and cones": "retina 's rod and cone",
-}
-
-Block = list[tuple[str, Label]]
-"""One worker's events, each under the name of its participant."""
-
-
 def sentence_tally(split: Split, predictions: Iterable[Row]) -> np.ndarray:
     """Points won and points at stake for each question in each paragraph, by id: [paragraphs, 10, 2]."""
     rows: dict[str, list[Row]] = {}
@@ -299,9 +294,6 @@ def _points(block: Block, predicted: Mapping[str, Sequence[Row]]) -> Iterator[tu
                     yield question, location_matches(place, gold), 1
             if label.kind in ("create", "destroy"):
                 yield 2 if label.kind == "create" else 5, steps[label.kind] == [label.step], 1
-
-
-# Both ProPara scores, for one prediction or over seeds.
 
 
 def measure(split: Split, seeds: Sequence[Sequence[Row]]) -> dict[str, Measurement]:

@@ -13,7 +13,7 @@ from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.tracking import TrackingData, cooking_data
 from clmsm_lib.pipeline.systems import System
 from clmsm_lib.procedure import Grid
-from clmsm_lib.report.results import CLAIMS, Claim, verdict
+from clmsm_lib.report.results import verdict
 
 Sweep = Mapping[str, Mapping[str, System]]
 """Variant → task → system."""
@@ -25,6 +25,29 @@ _MEASURES = {
     "cooking": ("cooking", "locations in recipes"),
     "ara": ("ara", "alignment accuracy"),
 }
+_TASKS = ("macro", "cooking", "ara")
+
+
+@dataclass(frozen=True)
+class Claim:
+    """CLMSM scores higher than each of the `rivals` on the `measures`."""
+
+    text: str
+    rivals: tuple[str, ...]
+    measures: tuple[str, ...]
+
+
+CLAIMS = (
+    Claim("Joint training beats one objective, and both in turn", ("cl", "msm", "cascade"), _TASKS),
+    Claim("Masking steps beats masking random spans", ("random-span",), _TASKS),
+    Claim("Hard triplets beat easy ones", ("easy",), _TASKS),
+    Claim(
+        "What is learnt on recipes helps on open text",
+        ("untouched", "recipes", "recipes-continued"),
+        ("macro",),
+    ),
+    Claim("Locations named long ago are found more often", ("recipes",), ("far",)),
+)
 
 
 def scaled(run: Run) -> Run:

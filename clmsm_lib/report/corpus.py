@@ -1,4 +1,7 @@
-"""Tables and figures of the corpus and its triplets. `label` says which data they were made from."""
+"""Tables and figures of the corpus and its triplets. `label` says which data they were made from.
+
+Ingredients are compared only for the figures, as in Figure 2. Training does not use that.
+"""
 
 import re
 import textwrap
@@ -18,8 +21,6 @@ from clmsm_lib.procedure import Procedure
 from clmsm_lib.report.figures import BLUE, GREEN, GREY, ORANGE, RED, new_figure
 from clmsm_lib.report.tables import published
 
-# Comparing the ingredients of a triplet's recipes, as in Figure 2. Training does not use this.
-
 _ASIDE = re.compile(r"\([^()]*\)")
 _REMARK = re.compile(r"[,;]| (?:or|for|to|as|such as|plus|with|in|at|from) ", re.IGNORECASE)
 _NOT_A_NAME = re.compile(
@@ -29,6 +30,9 @@ _NOT_A_NAME = re.compile(
 )
 _PART = re.compile(r"(?<=garlic) cloves?$|(?<=celery) ribs?$| (?:stalks?|leaf|leaves|halves)$")
 _PLURAL = re.compile(r"(?<=o)es$|(?<=[^su])s$")
+_COMPARED_TRIPLETS = 2000
+
+Summary = Mapping[str, Any]
 
 
 def ingredient_name(line: str) -> str:
@@ -58,12 +62,6 @@ def shared_ingredients(corpus: Corpus, pairs: np.ndarray) -> np.ndarray:
     return np.array(list(totals.values()))
 
 
-# Tables and figures of the corpus and its triplets. `label` says which data they were made from.
-
-Summary = Mapping[str, Any]
-_COMPARED_TRIPLETS = 2000
-
-
 def statistics_table(summary: Summary) -> pd.DataFrame:
     """The paper's Table 7, for our corpus and as published."""
     columns = ("kept", "step_words", "ingredient_words")
@@ -79,9 +77,8 @@ def statistics_table(summary: Summary) -> pd.DataFrame:
 
 def fate_figure(summary: Summary, label: str) -> Figure:
     counts = {"kept": summary["kept"], **summary["dropped"]}
-    return _counts_figure(
-        f"What became of the {summary['read']:,} records read ({label})", counts, 1, "records"
-    )
+    title = f"What became of the {summary['read']:,} records read ({label})"
+    return _counts_figure(title, counts, 1, "records")
 
 
 def anchors_figure(summary: Summary, label: str) -> Figure:

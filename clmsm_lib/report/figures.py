@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from textwrap import shorten
 from typing import Any
 
 import matplotlib as mpl
@@ -20,13 +19,20 @@ from clmsm_lib.metrics.intervals import Estimate, Measurement
 from clmsm_lib.procedure import ABSENT, UNKNOWN, UNLABELLED, Grid, aliases
 from clmsm_lib.tracking.text import is_content, keys_of
 
-# The look that all figures share.
-
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
     "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#7F7F7F",
 )  # fmt: skip
 """Okabe and Ito's colours, which colour-blind readers can tell apart."""
 _LINE = 130  # characters of a monospaced text
+_FILLS = {ABSENT: "#EEEEEE", UNKNOWN: "#FCEBC5", UNLABELLED: "white"}
+_LOCATED = "#CDE7F7"
+_CELL_INCHES, _STEP_INCHES, _MOST_COLUMNS = 0.85, 3.4, 10
+_GOLD = {"color": "#D0D0D0", "linewidth": 5, "solid_capstyle": "butt", "zorder": 1}
+_RIGHT = {"color": BLUE, "linewidth": 1.3}
+_WRONG = {"color": RED, "linewidth": 1.3, "linestyle": "--"}
+_NO_COUNTERPART = 0.07  # the length of a link to none, where one to an action has length 1
+
+History = Sequence[Mapping[str, float]]
 
 
 def new_figure(title: str, width: float = 8, height: float = 3.5) -> Figure:
@@ -79,9 +85,8 @@ def attention_figure(
 ) -> Figure:
     """Lines from a question's tokens to a text's, by weights [question, text], and each token's share."""
     figure = new_figure(title, 9, 4.6)
-    for axes, (name, (question, text, weights)) in zip(
-        figure.subplots(1, len(views)), views.items(), strict=True
-    ):
+    panels = figure.subplots(1, len(views))
+    for axes, (name, (question, text, weights)) in zip(panels, views.items(), strict=True):
         heights = np.linspace(0, len(text) - 1, len(question) + 2)[1:-1]
         for height, token, row in zip(heights, question, weights / weights.max(), strict=True):
             axes.text(-1.03, height, token, ha="right", va="center")
@@ -98,33 +103,23 @@ def attention_figure(
     return figure
 
 
-# Training curves.
-
-History = Sequence[Mapping[str, float]]
-
-
 def curves_figure(panels: Mapping[str, tuple[History, str]], title: str) -> Figure:
     """A panel for each (history, column). A value from every update is drawn under its running mean."""
     figure = new_figure(title, max(6, 3.1 * len(panels)), 3)
-    for axes, (name, (history, column)) in zip(
-        figure.subplots(1, len(panels), squeeze=False).flat, panels.items(), strict=True
-    ):
+    every_axes = figure.subplots(1, len(panels), squeeze=False).flat
+    for axes, (name, (history, column)) in zip(every_axes, panels.items(), strict=True):
         values = pd.Series({row["update"]: row[column] for row in history if column in row})
         if len(values) < len(history):
             axes.plot(values, "o-")
         else:
             span = max(1, len(values) // 10)
-            (line,) = axes.plot(
-                values.rolling(span, center=True, min_periods=1).mean(), label=f"mean of {span}"
-            )
+            smoothed = values.rolling(span, center=True, min_periods=1).mean()
+            (line,) = axes.plot(smoothed, label=f"mean of {span}")
             axes.plot(values, color=line.get_color(), alpha=0.2, lw=0.7, label="each update")
             axes.legend(fontsize=7)
         axes.set(xlabel="update", ylabel=name)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return figure
-
-
-# Figures of estimates with their intervals.
 
 
 def _draw(
@@ -141,9 +136,8 @@ def forest_figure(
     across, rows = min(3, len(panels)), len(next(iter(panels.values())))
     down = -(-len(panels) // across)
     figure = new_figure(title, max(7, 1.2 + 3 * across), 0.5 + down * (0.9 + 0.24 * rows))
-    for axes, (name, estimates) in zip(
-        figure.subplots(down, across, sharey=True, squeeze=False).flat, panels.items(), strict=False
-    ):
+    every_axes = figure.subplots(down, across, sharey=True, squeeze=False).flat
+    for axes, (name, estimates) in zip(every_axes, panels.items(), strict=False):
         if zero:
             axes.axvline(0, color=GREY, lw=0.8)
         _draw(axes, range(rows), list(estimates.values()), BLUE)
@@ -192,13 +186,6 @@ def distance_figure(
     return figure
 
 
-# Grids as pictures.
-
-_FILLS = {ABSENT: "#EEEEEE", UNKNOWN: "#FCEBC5", UNLABELLED: "white"}
-_LOCATED = "#CDE7F7"
-_CELL_INCHES, _STEP_INCHES, _MOST_COLUMNS = 0.85, 3.4, 10
-
-
 def grid_figure(grids: Mapping[str, Grid], title: str) -> Figure:
     """Grids of one procedure, side by side while they fit. Cells unlike the first's are outlined."""
     first = next(iter(grids.values()))
@@ -226,9 +213,8 @@ def grid_figure(grids: Mapping[str, Grid], title: str) -> Figure:
 def _draw_grid(axes: Axes, grid: Grid, reference: Grid) -> None:
     expected = {track.name: track.states for track in reference.tracks}
     for column, track in enumerate(grid.tracks):
-        for row, (state, gold) in enumerate(
-            zip(track.states, expected.get(track.name, track.states), strict=True)
-        ):
+        golds = expected.get(track.name, track.states)
+        for row, (state, gold) in enumerate(zip(track.states, golds, strict=True)):
             differs = UNLABELLED not in (state, gold) and _plain(state) != _plain(gold)
             fill, edge = _FILLS.get(state, _LOCATED), RED if differs else "none"
             axes.add_patch(Rectangle((column - 0.47, row - 0.44), 0.94, 0.88, fc=fill, ec=edge, lw=1.3))
@@ -247,14 +233,6 @@ def _wrapped(text: str) -> str:
     return textwrap.fill(text, 13, max_lines=2, placeholder="…")
 
 
-# Pictures of aligned recipes, and of how aligners fare.
-
-_GOLD = {"color": "#D0D0D0", "linewidth": 5, "solid_capstyle": "butt", "zorder": 1}
-_RIGHT = {"color": BLUE, "linewidth": 1.3}
-_WRONG = {"color": RED, "linewidth": 1.3, "linestyle": "--"}
-_NO_COUNTERPART = 0.07  # the length of a link to none, where one to an action has length 1
-
-
 def alignment_figure(gold: RecipePair, predicted: RecipePair, title: str) -> Figure:
     """The two recipes' actions, in capitals and with the words after them, joined by both sets of links."""
     rows = max(len(gold.source.actions), len(gold.target.actions))
@@ -267,7 +245,7 @@ def alignment_figure(gold: RecipePair, predicted: RecipePair, title: str) -> Fig
         axes.text(x, -1.1, graph.name, ha=side, va="center", weight="bold")
         for row, (action, (_, end)) in enumerate(zip(graph.actions, graph.clauses, strict=True)):
             words = f"{graph.phrase(action).upper()} {graph.text(action.end, end)}".replace(" .", ".")
-            axes.text(x, row, shorten(words, 52, placeholder=" …"), ha=side, va="center")
+            axes.text(x, row, textwrap.shorten(words, 52, placeholder=" …"), ha=side, va="center")
     for source, answer in gold.links.items():
         choice, start = predicted.links[source], heights[0][source]
         for end, style in ((answer, _GOLD), (choice, _RIGHT if choice == answer else _WRONG)):

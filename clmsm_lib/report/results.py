@@ -1,4 +1,4 @@
-"""`results.json`: every figure that a run reports, with its method."""
+"""`results.json`: every figure that a run reports, with its method; and verdicts from paired differences."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 RESULTS = "results.json"
 FORMAT, VERSION = "results file", 1
+SUPPORTED, CONTRADICTED, UNRESOLVED = "supported", "contradicted", "not resolved at this scale"
 _COLUMNS = "run task system split score value low high changes data encoder budget seeds".split()
 
 
@@ -43,9 +44,8 @@ class Result:
     @property
     def folder(self) -> str:
         """For its predictions."""
-        return f"predictions/{self.task}/{self.system}" + f"/{digest_of(self.changes)[:8]}" * bool(
-            self.changes
-        )
+        usual = f"predictions/{self.task}/{self.system}"
+        return f"{usual}/{digest_of(self.changes)[:8]}" if self.changes else usual
 
 
 def read_results(path: Path) -> list[Result]:
@@ -77,34 +77,6 @@ def merge_results(path: Path, results: Iterable[Result]) -> None:
         for estimate in (estimate for record in records for estimate in record["scores"].values()):
             estimate.update({name: round(estimate[name], 4) for name in estimate})
         write_versioned(path, FORMAT, VERSION, {"results": records})
-
-
-# The paper's claims, and what our paired differences say about each.
-
-SUPPORTED, CONTRADICTED, UNRESOLVED = "supported", "contradicted", "not resolved at this scale"
-_TASKS = ("macro", "cooking", "ara")
-
-
-@dataclass(frozen=True)
-class Claim:
-    """CLMSM scores higher than each of the `rivals` on the `measures`."""
-
-    text: str
-    rivals: tuple[str, ...]
-    measures: tuple[str, ...]
-
-
-CLAIMS = (
-    Claim("Joint training beats one objective, and both in turn", ("cl", "msm", "cascade"), _TASKS),
-    Claim("Masking steps beats masking random spans", ("random-span",), _TASKS),
-    Claim("Hard triplets beat easy ones", ("easy",), _TASKS),
-    Claim(
-        "What is learnt on recipes helps on open text",
-        ("untouched", "recipes", "recipes-continued"),
-        ("macro",),
-    ),
-    Claim("Locations named long ago are found more often", ("recipes",), ("far",)),
-)
 
 
 def verdict(evidence: Mapping[tuple[str, str], Difference]) -> str:

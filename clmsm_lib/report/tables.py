@@ -1,4 +1,4 @@
-"""Our results as tables, beside published ones."""
+"""Our results beside published ones: tables for notebooks, and the docs' tables from `results.json`."""
 
 import re
 import tomllib
@@ -21,6 +21,9 @@ SCORE_LABELS = {
     "micro": "sentence micro mean",
     "change_f1": "location-change F1",
 }
+PAGES = ("README.md", "docs/results.md")
+_BLOCK = re.compile(r"(<!-- results: ([\w -]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_LEFT_OUT = ("precision", "recall", "micro")
 
 
 def score_label(name: str) -> str:
@@ -60,13 +63,6 @@ def comparison(
 def published(name: str) -> dict[str, Any]:
     """One part of `published.toml`, such as "propara"."""
     return tomllib.loads(Path(__file__).with_name("published.toml").read_text(encoding="utf-8"))[name]
-
-
-# The tables in the README and the docs, generated from `results.json`.
-
-PAGES = ("README.md", "docs/results.md")
-_BLOCK = re.compile(r"(<!-- results: ([\w -]+) -->\n).*?(<!-- end -->)", re.DOTALL)
-_LEFT_OUT = ("precision", "recall", "micro")
 
 
 def with_tables(page: str, results: Sequence[Result]) -> str:

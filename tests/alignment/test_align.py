@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from clmsm_lib import finetune, shipped
 from clmsm_lib.alignment import matching as validation
 from clmsm_lib.alignment.features import FrozenEncoder
-from clmsm_lib.alignment.finder import actions_of, without_adjectives
-from clmsm_lib.alignment.matching import copies, load_matcher
+from clmsm_lib.alignment.matching import actions_of, copies, load_matcher, without_adjectives
 from clmsm_lib.alignment.words import marked_examples, split_steps, unmarked
 from clmsm_lib.api.align import MAX_WORDS, Alignment, Match, Mention, align
 from clmsm_lib.data.ara import RecipePair
