@@ -111,7 +111,7 @@ def task_checks(folder: Path) -> dict[str, Callable[[], str]]:
         return f"{falls(history)}; tracks {len(predicted.tracks)} entities"
 
     def aligner() -> str:
-        """The paper's. Ours uses the GPU in the same way, for its encoder, but needs NLTK's stemmer."""
+        """The paper's. Ours runs on the GPU too, but needs NLTK's stemmer."""
         pairs = list({pair.dish: pair for pair in sample_pairs()}.values())[:3]
         align = train_paper(FrozenEncoder(tiny), pairs, extended=True, epochs=1, seed=0, curve=[])
         aligned = align(pairs[0].source, pairs[0].target)

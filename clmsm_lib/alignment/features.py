@@ -33,11 +33,15 @@ class Encoded:
 
 
 class FrozenEncoder:
-    """With `by_sentence`, a sentence is read alone, so it gets the same vectors wherever it stands."""
+    """With `by_sentence`, a sentence is read alone, so it gets the same vectors wherever it stands.
+
+    It runs on `device`, and so do the heads over it. The vectors that it gives are kept on the CPU.
+    """
 
     def __init__(self, folder: Path, by_sentence: bool = False) -> None:
+        self.device = best_device()
         self._tokenizer = load_tokenizer(folder)
-        self._model = load_model(folder).to(best_device()).eval()
+        self._model = load_model(folder).to(self.device).eval()
         self._known: dict[ActionGraph, Encoded] = {}
         self._by_sentence = by_sentence
         self.width: int = self._model.config.hidden_size
@@ -76,7 +80,7 @@ class FrozenEncoder:
             group = order[start : start + _PARTS_AT_ONCE]
             framed = [[first, *parts[index].tolist(), last] for index in group]
             batch = self._tokenizer.pad({"input_ids": framed}, padding_side="right", return_tensors="pt")
-            layers = self._model(**batch.to(self._model.device), output_hidden_states=True).hidden_states
+            layers = self._model(**batch.to(self.device), output_hidden_states=True).hidden_states
             chosen = torch.linspace(0, len(layers) - 1, LAYERS).round().long().tolist()
             kept = torch.stack([*(layers[layer] for layer in chosen), layers[-2] + layers[-1]]).cpu()
             found |= {index: kept[:, row, 1 : len(parts[index]) + 1] for row, index in enumerate(group)}

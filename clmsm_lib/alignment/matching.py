@@ -52,7 +52,8 @@ class ActionFinder(nn.Module):
     @torch.no_grad()
     def find(self, text: Encoded) -> Encoded:
         """The same text, with the actions found in place of its own."""
-        actions = actions_of(self(*_inputs(text)).softmax(1), text.graph)
+        scores = self(*(part.to(self.tag.weight.device) for part in _inputs(text)))
+        actions = actions_of(scores.softmax(1), text.graph)
         return replace(text, graph=replace(text.graph, actions=actions))
 
 
@@ -86,16 +87,16 @@ def without_adjectives(graph: ActionGraph) -> ActionGraph:
     return replace(graph, actions=tuple(action for action in graph.actions if not is_adjective(action)))
 
 
-def train_finder(texts: Sequence[Encoded], seed: int) -> ActionFinder:
+def train_finder(encoder: FrozenEncoder, graphs: Sequence[ActionGraph], seed: int) -> ActionFinder:
+    examples = [(*_inputs(encoder(graph)), _tags(graph)) for graph in graphs]
     torch.manual_seed(seed)
-    examples = [(*_inputs(text), _tags(text.graph)) for text in texts]
-    model = ActionFinder(texts[0].words.shape[2])
+    model = ActionFinder(encoder.width).to(encoder.device)
     optimiser = torch.optim.AdamW(model.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True)
-    batches = [batch for _ in range(_EPOCHS) for batch in torch.randperm(len(texts)).split(_TEXTS_PER_UPDATE)]
+    batches = [each for _ in range(_EPOCHS) for each in torch.randperm(len(graphs)).split(_TEXTS_PER_UPDATE)]
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, len(batches))
     for batch in batches:
         chosen = [examples[index] for index in batch.tolist()]
-        vectors, within, tags = map(torch.cat, zip(*chosen, strict=True))
+        vectors, within, tags = (torch.cat(parts).to(encoder.device) for parts in zip(*chosen, strict=True))
         optimiser.zero_grad()
         cross_entropy(model(vectors, within), tags).backward()
         optimiser.step()
@@ -174,8 +175,8 @@ def train_matcher(
     encoder: FrozenEncoder, pairs: Sequence[RecipePair], marked: Sequence[ActionGraph], epochs: int, seed: int
 ) -> Matcher:
     """The aligner learns from `pairs`, and the finder from their recipes and from `marked`."""
-    texts = [encoder(graph) for graph in (*recipes_of(pairs), *list(marked) * _MARKED_REPEATS)]
-    return Matcher(encoder, train_finder(texts, seed), fit_pairwise(encoder, pairs, epochs, seed))
+    finder = train_finder(encoder, [*recipes_of(pairs), *list(marked) * _MARKED_REPEATS], seed)
+    return Matcher(encoder, finder, fit_pairwise(encoder, pairs, epochs, seed))
 
 
 def save_matcher(matcher: Matcher, folder: Path, base: str | None, data: str) -> None:
@@ -196,10 +197,10 @@ def load_matcher(folder: Path) -> Matcher:
         raise InputError(f"{folder} is damaged: it lacks its action finder or its encoder. Copy it again.")
     read_versioned(folder / ACTIONS / MANIFEST, FINDER_FORMAT, VERSION)
     encoder = FrozenEncoder(locate_model(str(base or folder / _ENCODER)), by_sentence=True)
-    matcher = Matcher(encoder, ActionFinder(encoder.width), PairwiseModel(encoder.width))
-    load_weights(matcher.finder, folder / ACTIONS / _HEAD, FORMAT)
-    load_weights(matcher.aligner, folder / _HEAD, FORMAT)
-    return matcher
+    finder, aligner = ActionFinder(encoder.width), PairwiseModel(encoder.width)
+    load_weights(finder, folder / ACTIONS / _HEAD, FORMAT)
+    load_weights(aligner, folder / _HEAD, FORMAT)
+    return Matcher(encoder, finder.to(encoder.device), aligner.to(encoder.device))
 
 
 def cross_validate(encoder: FrozenEncoder, pairs: Sequence[RecipePair], epochs: int) -> dict[str, Any]:
@@ -221,7 +222,7 @@ def cross_validate(encoder: FrozenEncoder, pairs: Sequence[RecipePair], epochs: 
             given.append(list(judged(pair, a.graph, b.graph, matcher.chances(a, b))))
             a, b = matcher.finder.find(a), matcher.finder.find(b)
             found.append(list(judged(pair, a.graph, b.graph, matcher.chances(a, b))))
-    plain = train_finder([encoder(graph) for graph in recipes_of(pairs)], seed=0)
+    plain = train_finder(encoder, recipes_of(pairs), seed=0)
     unaided = [(kind, finding_counts(graph, plain.find(encoder(graph)).graph)) for kind, graph in marked]
     return {
         "accuracy": {"given": _accuracy(given), "found": _accuracy(found)},

@@ -44,6 +44,9 @@ class Comparison(NamedTuple):
     source_vectors: Tensor  # [S, width]
     target_vectors: Tensor  # [T, width]
 
+    def to(self, device: torch.device) -> "Comparison":
+        return Comparison(*(part.to(device) for part in self))
+
 
 def compare(source: Encoded, target: Encoded) -> Comparison:
     """How alike each source action is to each target action, measured in several ways.
@@ -178,8 +181,8 @@ class PairwiseModel(nn.Module):
 
     @torch.no_grad()
     def scores(self, source: Encoded, target: Encoded) -> Tensor:
-        """[S, 1 + T]"""
-        return self(stack([compare(source, target)]))[1][0]
+        """[S, 1 + T], on the CPU."""
+        return self(stack([compare(source, target)]).to(self.mean.device))[1][0].cpu()
 
 
 def context_of(scores: Tensor) -> Tensor:
@@ -191,7 +194,7 @@ def context_of(scores: Tensor) -> Tensor:
     links = pad(scores, (1, 0)).softmax(2)[:, :, 1:]
     backward = pad(scores, (0, 0, 1, 0)).softmax(1)[:, 1:]
     beside = unfold(links[:, None], 3, padding=1).unflatten(2, links.shape[1:])
-    rows, columns = (torch.ones(size, size).tril(-1) for size in links.shape[1:])
+    rows, columns = (links.new_ones(size, size).tril(-1) for size in links.shape[1:])
     total = links.sum((1, 2), keepdim=True) + 1
     crossed = (rows @ links @ columns + rows.T @ links @ columns.T) / total
     kept = (rows @ links @ columns.T + rows.T @ links @ columns) / total
@@ -220,13 +223,15 @@ def fit_pairwise(
     pairs = sorted(training, key=lambda pair: len(pair.source.actions) + len(pair.target.actions))
     batches = [
         (
-            stack([_compared(encoder(pair.source), encoder(pair.target)) for pair in group]),
-            _padded([torch.tensor(pair.labels) for pair in group], UNLABELLED),
+            stack([_compared(encoder(pair.source), encoder(pair.target)) for pair in group]).to(
+                encoder.device
+            ),
+            _padded([torch.tensor(pair.labels) for pair in group], UNLABELLED).to(encoder.device),
         )
         for start in range(0, len(pairs), _PAIRS_PER_UPDATE)
         if (group := pairs[start : start + _PAIRS_PER_UPDATE])
     ]
-    model = PairwiseModel(encoder.width)
+    model = PairwiseModel(encoder.width).to(encoder.device)
     cells = torch.cat([batch.cells[batch.real] for batch, _ in batches])
     model.mean, model.spread = cells.mean(0), cells.std(0, correction=0) + 0.01
 

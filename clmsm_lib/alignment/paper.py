@@ -47,7 +47,7 @@ class ShortLstm(nn.Module):
     def _run(self, inputs: Tensor, written: Tensor, sequences: Sequence[Sequence[int]]) -> Tensor:
         """The sequences come longest first, so each step works on the first few."""
         steps = [[rows[step] for rows in sequences if len(rows) > step] for step in range(len(sequences[0]))]
-        items = torch.tensor([row for step in steps for row in step])
+        items = torch.tensor([row for step in steps for row in step], device=inputs.device)
         weight, width = self.recurrent.weight, inputs.shape[1]
         states = [inputs.new_zeros(len(sequences), width)]
         from_inputs = torch.cat([written[items], self.carrying(inputs[items])], dim=1)
@@ -114,7 +114,7 @@ class PaperModel(nn.Module):
         pieces = [action for recipe in recipes for action in recipe.pieces]
         ends = accumulate(map(len, pieces))
         rows = [range(end - len(action), end) for end, action in zip(ends, pieces, strict=True)]
-        parts = [self.subwords(torch.cat(pieces), rows)]
+        parts = [self.subwords(torch.cat(pieces).to(self.none.device), rows)]
         for lstm, sequences in zip(self.neighbours, _neighbours(recipes), strict=False):
             parts.append(lstm(parts[0], sequences))
         none = torch.cat([self.none, *(torch.zeros_like(self.none) for _ in self.neighbours)], dim=1)
@@ -144,7 +144,8 @@ def mistakes(model: PaperModel, encoder: FrozenEncoder, pairs: Sequence[RecipePa
     vectors = dict(zip(graphs, model([encoder(graph) for graph in graphs]), strict=True))
     losses = []
     for pair in pairs:
-        sources, choices, labels = vectors[pair.source][1:], vectors[pair.target], torch.tensor(pair.labels)
+        sources, choices = vectors[pair.source][1:], vectors[pair.target]
+        labels = torch.tensor(pair.labels, device=sources.device)
         with torch.no_grad():
             wrong = (model.score(sources, choices).argmax(1) != labels) & (labels != UNLABELLED)
         losses.append(cross_entropy(model.score(sources[wrong], choices), labels[wrong], reduction="none"))
@@ -168,7 +169,7 @@ def train_paper(
     torch.manual_seed(seed)
     pairs, selection = hold_out(training, dishes_of(training)[-1])
     batches = [pairs[start : start + _PAIRS_PER_UPDATE] for start in range(0, len(pairs), _PAIRS_PER_UPDATE)]
-    model = PaperModel(encoder.width, extended)
+    model = PaperModel(encoder.width, extended).to(encoder.device)
     optimiser = torch.optim.Adam(model.parameters(), _LEARNING_RATE, fused=True)
     best, fewest = model, float("inf")
     for _ in range(epochs):
