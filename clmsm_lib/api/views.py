@@ -5,33 +5,22 @@ import io
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from html import escape
+from functools import cache
 from typing import Any
 
 from clmsm_lib.procedure import ABSENT, UNKNOWN
 
-# Showing text from a file so that it stays text: in a terminal, a spreadsheet or a web page.
+Record = Mapping[str, Any]
+"""A tracked procedure, or a part of one, in the shape of its JSON."""
 
+WIDTH = 100
+_NARROWEST, _WIDEST_CELL = 40, 22
+_LONG = 30
+"""With more steps than this, a table has only the rows in which something changes."""
+_VERBS = {"create": "created", "move": "moved", "destroy": "gone"}
+_KEY = f"* changes in this step   {UNKNOWN} exists, place unknown   {ABSENT} does not exist"
 _FORMULA = ("=", "+", "-", "@")
-_PAGE = """<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{title}</title>
-<style>
-body {{ margin: 0; padding: 1.5rem 2rem; font: 15px/1.45 system-ui, sans-serif;
-  color: #1c2430; background: #fff }}
-h1 {{ margin: 0 0 1rem; font-size: 1.5rem; overflow-wrap: anywhere }}
-</style>
-</head>
-<body>
-<h1>{title}</h1>
-{body}
-</body>
-</html>
-"""
+_UNTITLED = "What is where after each step"
 
 
 def printable(text: str) -> str:
@@ -41,7 +30,7 @@ def printable(text: str) -> str:
 
 def page(title: str, body: str) -> str:
     """A page that loads nothing and runs nothing. `title` is text; `body` is HTML, already escaped."""
-    return _PAGE.format(title=escape(title), body=body)
+    return _template("page.html").render(title=title, body=body)
 
 
 def tsv(rows: Iterable[Iterable[object]]) -> str:
@@ -54,18 +43,6 @@ def tsv(rows: Iterable[Iterable[object]]) -> str:
 def _cell(value: object) -> str:
     text = "" if value is None else printable(" ".join(str(value).split()))
     return f"'{text}" if text.startswith(_FORMULA) and text != "-" else text
-
-
-# A tracked procedure, in the shape of its JSON, as text for a terminal and as rows for a spreadsheet.
-
-Record = Mapping[str, Any]
-
-WIDTH = 100
-_NARROWEST, _WIDEST_CELL = 40, 22
-_LONG = 30
-"""With more steps than this, a table has only the rows in which something changes."""
-_VERBS = {"create": "created", "move": "moved", "destroy": "gone"}
-_KEY = f"* changes in this step   {UNKNOWN} exists, place unknown   {ABSENT} does not exist"
 
 
 def events_by_step(entity: Record) -> dict[int, Record]:
@@ -88,7 +65,7 @@ def likeness(case: Record) -> str:
 def grid_text(record: Record, width: int = WIDTH) -> str:
     """The steps with their events, then the grid, in as many blocks of columns as `width` calls for."""
     width = max(width, _NARROWEST)
-    name = record.get("title") or record.get("id")
+    name = _name(record)
     parts = [[printable(name)] if name else [], _story(record, width)]
     key = [
         _KEY,
@@ -158,17 +135,8 @@ def _width(cell: str) -> int:
 
 def grid_rows(records: Iterable[Record], explained: bool) -> Iterator[list[object]]:
     """A header, then a row for each entity in each step. A procedure with no id goes by its number."""
-    yield [
-        "procedure",
-        "step",
-        "text",
-        "entity",
-        "before",
-        "after",
-        "kind",
-        "confidence",
-        *["case"] * explained,
-    ]
+    header = ["procedure", "step", "text", "entity", "before", "after", "kind", "confidence"]
+    yield [*header, *["case"] * explained]
     for number, record in enumerate(records, start=1):
         for entity in record["entities"]:
             events, states = events_by_step(entity), entity["states"]
@@ -179,48 +147,6 @@ def grid_rows(records: Iterable[Record], explained: bool) -> Iterator[list[objec
                 yield [*cell, event.get("kind"), event.get("confidence"), *[case] * explained]
 
 
-# Tracked procedures, in the shape of their JSON, as HTML: a row a step, and a column an entity.
-
-_STYLE = """<style>
-.clmsm-grid { color: #1c2430; background: #fff; font: 14px/1.35 system-ui, sans-serif }
-.clmsm-grid h2 { margin: 1.2em 0 .5em; font-size: 1.15em; overflow-wrap: anywhere }
-.clmsm-grid .frame { width: fit-content; max-width: 100%; max-height: max(82vh, 44em);
-  overflow: auto; margin-bottom: 1em; border: 1px solid #d5dae1; border-radius: 6px }
-.clmsm-grid table { border-collapse: separate; border-spacing: 0; margin: 0; font: inherit;
-  table-layout: auto }
-.clmsm-grid table :is(th, td) { padding: .45em .7em; text-align: left; vertical-align: top; color: inherit;
-  background: #fff; border-bottom: 1px solid #e8ebef; min-width: 5.5em; max-width: 13em;
-  overflow-wrap: break-word }
-.clmsm-grid table thead th { position: sticky; top: 0; z-index: 1; background: #f3f5f8; font-weight: 600;
-  vertical-align: bottom; border-bottom-color: #c3cad4 }
-.clmsm-grid table tr > :first-child { position: sticky; left: 0; min-width: min(22em, 32vw); max-width: 30em;
-  padding-left: 2.9em; border-right: 1px solid #d5dae1 }
-.clmsm-grid table thead tr > :first-child { z-index: 2 }
-.clmsm-grid table tbody th { font-weight: 400 }
-.clmsm-grid .number { position: absolute; left: 0; width: 2.2em; text-align: right; color: #66707d }
-.clmsm-grid table td { color: #66707d }
-.clmsm-grid table td.absent { background: #f6f7f9 }
-.clmsm-grid .create { --edge: #009e73; --fill: #d9f3ea }
-.clmsm-grid .move { --edge: #0072b2; --fill: #dcecf9 }
-.clmsm-grid .destroy { --edge: #d55e00; --fill: #fce6d6 }
-.clmsm-grid table td.event, .clmsm-grid .key .event { color: #1c2430; font-weight: 600;
-  background: var(--fill); box-shadow: inset 3px 0 var(--edge); print-color-adjust: exact }
-.clmsm-grid small { display: block; font-size: .85em; font-weight: 400; color: #454f5c }
-.clmsm-grid small.case { margin-top: .3em; font-style: italic }
-.clmsm-grid .key { margin: 0 0 .8em; color: #454f5c; line-height: 2 }
-.clmsm-grid .key span { margin-right: .6em; padding: .2em .6em; white-space: nowrap }
-@media print { .clmsm-grid .frame { max-height: none; overflow: visible } }
-</style>"""
-_HTML_VERBS = {"create": "created", "move": "moved", "destroy": "destroyed"}
-_HTML_KEY = (
-    '<p class="key">'
-    + " ".join(f'<span class="event {kind}">{verb}</span>' for kind, verb in _HTML_VERBS.items())
-    + f" <span><b>{UNKNOWN}</b> exists, place unknown</span> <span><b>{ABSENT}</b> does not exist</span>"
-    + " <span><b>%</b> confidence</span></p>"
-)
-_UNTITLED = "What is where after each step"
-
-
 def grid_page(records: Sequence[Record]) -> str:
     if records[1:]:
         return page(_UNTITLED, grid_fragment(records))
@@ -229,41 +155,20 @@ def grid_page(records: Sequence[Record]) -> str:
 
 def grid_fragment(records: Sequence[Record], named: bool = True) -> str:
     """Its style touches nothing around it, so it can stand in a notebook."""
-    parts = []
-    for number, record in enumerate(records, start=1):
-        name = _name(record) or f"Procedure {number}" * (len(records) > 1)
-        parts += [f"<h2>{escape(name)}</h2>"] * bool(named and name) + [_html_table(record)]
-    return "\n".join(
-        [_STYLE, '<div class="clmsm-grid tex2jax_ignore mathjax_ignore">', _HTML_KEY, *parts, "</div>"]
-    )
+    helpers = {"name_of": _name, "phrase": phrase, "likeness": likeness, "ABSENT": ABSENT, "UNKNOWN": UNKNOWN}
+    return _template("grid.html").render(records=records, named=named, **helpers)
 
 
 def _name(record: Record) -> str:
     return record.get("title") or record.get("id") or ""
 
 
-def _html_table(record: Record) -> str:
-    entities = [(entity, events_by_step(entity)) for entity in record["entities"]]
-    names = "".join(f'<th scope="col">{escape(entity["name"])}</th>' for entity, _ in entities)
-    labels = (
-        f'<span class="number">{n}</span> {escape(step)}' for n, step in enumerate(record["steps"], start=1)
-    )
-    rows = [
-        f'<tr><th scope="row">{label}</th>'
-        + "".join(_html_cell(entity, step, events.get(step)) for entity, events in entities)
-        + "</tr>"
-        for step, label in enumerate(["<i>At the start</i>", *labels])
-    ]
-    head = f'<thead><tr><th scope="col">Step</th>{names}</tr></thead><tbody>'
-    return "\n".join(['<div class="frame" tabindex="0"><table>', head, *rows, "</tbody></table></div>"])
+@cache
+def _template(name: str) -> Any:
+    """From `templates/`. It escapes every value that it is given."""
+    from jinja2 import Environment, PackageLoader
 
-
-def _html_cell(entity: Record, step: int, event: Record | None) -> str:
-    state = escape(entity["states"][step])
-    if event is None:
-        return f'<td class="absent">{state}</td>' if state == ABSENT else f"<td>{state}</td>"
-    sureness = "" if event["confidence"] is None else f" · {event['confidence']:.0%}"
-    case = f'<small class="case">{escape(likeness(event["case"]))}</small>' if event.get("case") else ""
-    tip = escape(phrase(entity["name"], event))
-    below = f"<small>{_HTML_VERBS[event['kind']]}{sureness}</small>{case}"
-    return f'<td class="event {event["kind"]}" title="{tip}">{state}{below}</td>'
+    layout: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
+    environment = Environment(loader=PackageLoader(__package__), autoescape=True, **layout)
+    environment.filters["events_by_step"] = events_by_step
+    return environment.get_template(name)

@@ -24,6 +24,10 @@ from clmsm_lib.progress import bar
 from clmsm_lib.report.results import Result
 from clmsm_lib.report.tables import markdown, score_label
 from clmsm_lib.storage import check_replaceable, locked, output_folder, write_json, write_text
+from clmsm_lib.tracking.decoding import consensus
+from clmsm_lib.tracking.finetune import Answers, train_on_answers
+from clmsm_lib.tracking.proposal import proposal_scores, save_proposer, train_proposer
+from clmsm_lib.tracking.stored import adapted_tracker, load_one_pass, save_tracker
 
 _CALIBRATION = "calibration.json"
 
@@ -40,9 +44,8 @@ def retrain(run: Run, name: str, out: Path | None, publishing: bool) -> dict[str
     with locked(run.outputs), TemporaryDirectory() as made:
         summary = fill(run, Path(made))
         for target in filter(None, (out, shipped.folder(place) if publishing and place else None)):
-            with output_folder(
-                target, kind
-            ) as folder:  # files are copied without their modes, which are private
+            with output_folder(target, kind) as folder:
+                # Files are copied without their modes, which are private.
                 shutil.copytree(made, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
                 folder.chmod(0o755)
         if publishing:
@@ -71,9 +74,6 @@ def adapted(run: Run, course: Course, seed: int, start: Stage | None = None) -> 
     adapters = course.adapters if isinstance(course, Member) else run.settings.best.default.adapters
 
     def build(folder: Path) -> None:
-        from clmsm_lib.tracking.finetune import Answers, train_on_answers
-        from clmsm_lib.tracking.stored import adapted_tracker, load_one_pass, save_tracker
-
         labels = propara_split(data.source, "train").labels
         described = [
             Answers(gold, [worker_grid(gold, each) for each in labels[gold.procedure.id]])
@@ -98,8 +98,6 @@ def default_tracker(run: Run, seed: int) -> Stage:
     start = adapted(run, settings.idiomatic, seed, adapted(run, settings.default, seed))
 
     def build(folder: Path) -> None:
-        from clmsm_lib.tracking.stored import load_one_pass, save_tracker
-
         golds, model = [gold for data in data_sets for gold in data.grids("dev")], load_one_pass(start.path)
         model.decoding = settings.decoding
         slope, intercept = fit_calibration(golds, model.track_all([gold.query for gold in golds]))
@@ -115,8 +113,6 @@ def _dense_data(run: Run) -> list[TrackingData]:
 
 def _predictions(model: Stage, data: TrackingData) -> Stage:
     def build(folder: Path) -> None:
-        from clmsm_lib.tracking.stored import load_one_pass
-
         track_all, calibrations = load_one_pass(model.path).track_all, {}
         for split in data.splits:
             grids = track_all([gold.query for gold in data.grids(split)])
@@ -140,17 +136,10 @@ def _tracker(run: Run, folder: Path) -> dict[str, Any]:
     encoder = f"{Path(settings.default.adapters.base).name}, adapters"
     budget = f"{_budget(settings.default)}; then {_budget(settings.idiomatic)} (the idiomatic set)"
     data_sets = [*_dense_data(run), cooking(run.source("r2vq"), run.settings.cooking.folds)]
-    systems = [
-        System(
-            run,
-            "default",
-            data,
-            {seed: _predictions(own, data) for seed, own in models.items()},
-            encoder,
-            lambda: budget,
-        )
-        for data in data_sets
-    ]
+    systems = []
+    for data in data_sets:
+        stages = {seed: _predictions(model, data) for seed, model in models.items()}
+        systems.append(System(run, "default", data, stages, encoder, lambda: budget))
     results = [system.result(split) for system in systems for split in system.data.splits]
     calibrations = {
         f"{system.data.label}, {split}": figures
@@ -206,9 +195,6 @@ def _consensus(run: Run, seed: int) -> Stage:
     )
 
     def build(folder: Path) -> None:
-        from clmsm_lib.tracking.decoding import consensus
-        from clmsm_lib.tracking.stored import load_one_pass
-
         models = [load_one_pass(member.path) for member in members]
 
         def track_all(queries: Sequence[Query]) -> list[Grid]:
@@ -243,8 +229,6 @@ def proposer(run: Run) -> Stage:
     (data, *commands), settings = _dense_data(run), run.settings.best.entities
 
     def build(folder: Path) -> None:
-        from clmsm_lib.tracking.proposal import proposal_scores, save_proposer, train_proposer
-
         grids = [grid for each in (data, *commands) for grid in each.grids("train")]
         model = train_proposer(grids, settings, run.settings.speed, folder)
         scored = [(data, "dev"), *((each, split) for each in commands for split in each.splits)]

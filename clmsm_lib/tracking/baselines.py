@@ -18,16 +18,11 @@ def _places(grids: Iterable[Grid]) -> list[str]:
 
 def no_change(train: Iterable[Grid]) -> Tracker:
     """No prediction, as the scorers need it written: an unknown place throughout, and so no event."""
-    return lambda procedure, entities: _everything_in(
-        procedure, entities, [UNKNOWN] * (len(procedure.steps) + 1)
-    )
+    return _always_in(UNKNOWN)
 
 
 def most_common_location(train: Iterable[Grid]) -> Tracker:
-    place = _places(train)[0]
-    return lambda procedure, entities: _everything_in(
-        procedure, entities, [place] * (len(procedure.steps) + 1)
-    )
+    return _always_in(_places(train)[0])
 
 
 def last_mentioned_location(train: Iterable[Grid]) -> Tracker:
@@ -42,6 +37,10 @@ def last_mentioned_location(train: Iterable[Grid]) -> Tracker:
         return _everything_in(procedure, entities, states)
 
     return track
+
+
+def _always_in(place: str) -> Tracker:
+    return lambda procedure, names: _everything_in(procedure, names, [place] * (len(procedure.steps) + 1))
 
 
 def _everything_in(procedure: Procedure, entities: Sequence[str], states: Sequence[str]) -> Grid:

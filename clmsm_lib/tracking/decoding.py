@@ -20,6 +20,10 @@ _PRESENT_BEFORE, _PRESENT_AFTER = (STAYS, MOVES, DESTROYED), (STAYS, MOVES, CREA
 _NEXT = {NOT_YET: (NOT_YET, CREATED), GONE: (GONE, CREATED), DESTROYED: (GONE, CREATED)}
 MAY_FOLLOW = np.array([[after in _NEXT.get(before, _PRESENT_BEFORE) for after in TAGS] for before in TAGS])
 MAY_START = np.array([tag != GONE for tag in TAGS])
+_CERTAIN = 1 - 1e-6
+_CANDIDATES = 10  # for each entity: its commonest drawn tracks, and as many with their likeliest places
+
+Tracks = tuple[Track, ...]
 
 
 class Stay(NamedTuple):
@@ -124,11 +128,6 @@ def places_of(stays: Sequence[Stay], scores: np.ndarray) -> list[int]:
     return likely[viterbi(scores[:, likely], np.reshape(rules, (-1, *differ.shape)))].tolist()
 
 
-# What a model makes of a procedure, and the one decoder that turns scores into a consistent grid.
-
-_CERTAIN = 1 - 1e-6
-
-
 @dataclass(frozen=True)
 class GridScores:
     """Log-scores for E entities in N steps. `where` turns a `stay_table` into log-probabilities [Q, P]."""
@@ -149,10 +148,8 @@ def decode(scored: GridScores, procedure: Procedure, entities: Sequence[str], se
     """The best legal tags, and then the best places for the stays between them."""
     bonus = settings.move_bonus * np.eye(len(TAGS))[MOVES]
     tags = [viterbi(own + bonus, scored.transitions) for own in scored.tags]
-    tracks = []
-    for name, scores, path, (own, rows) in zip(
-        entities, scored.tags, tags, scored.located(tags), strict=True
-    ):
+    located, tracks = scored.located(tags), []
+    for name, scores, path, (own, rows) in zip(entities, scored.tags, tags, located, strict=True):
         places = places_of(own, rows - settings.unknown_penalty * (np.arange(len(scored.places)) == 0))
         states = states_in(own, [scored.places[place] for place in places], len(path))
         chances = np.append(1, marginals(scores, scored.transitions)[range(len(path)), path])
@@ -167,20 +164,15 @@ def _calibrated(chances: np.ndarray, settings: Decoding) -> np.ndarray:
     return odds / (1 + odds)
 
 
-# The grid that agrees best with what several networks think possible (minimum Bayes risk decoding).
-#
-# The likeliest grid is not the one with the highest expected score, since a nearly right answer earns part of
-# the credit. So grids are drawn from the networks' distributions, and stand in for the unknown gold one.
-
-_CANDIDATES = 10  # for each entity: its commonest drawn tracks, and as many with their likeliest places
-
-Tracks = tuple[Track, ...]
-
-
 def consensus(
     members: Sequence[GridScores], procedure: Procedure, entities: Sequence[str], draws: int
 ) -> Grid:
-    """`draws` grids from each member. One entity's track is changed at a time, while that gains."""
+    """The grid that agrees best with what several networks think possible (minimum Bayes risk decoding).
+
+    The likeliest grid lacks the highest expected score, since a nearly right answer earns part of the
+    credit. So `draws` grids from each member stand in for the unknown gold one, and one entity's track is
+    changed at a time, while that gains.
+    """
     rng = np.random.default_rng(0)
     pairs = [pair for scored in members for pair in _draw(scored, entities, draws, rng)]
     drawn, likeliest = zip(*pairs, strict=True)

@@ -21,6 +21,8 @@ from clmsm_lib.training.encoders import load_model, load_tokenizer, set_dropout
 from clmsm_lib.training.loop import History, Task, Update, train
 from clmsm_lib.training.schedule import examples_of, of_like_length
 
+_THINNED, _MERGED = 0.12, 0.25  # shares of the shipped tracker's updates
+
 
 def new_tracker(kind: TrackerKind, encoder: Path, sparse: bool, seed: int = 0) -> NeuralTracker:
     """TSLM takes over the encoder's question-answering head, if that is one linear layer."""
@@ -89,11 +91,6 @@ def _updates(
     return [Update([[examples[at] for at in group]], sum(lengths[at] for at in group)) for group in groups]
 
 
-# Training the shipped tracker: on several workers' answers, and on procedures varied as users vary them.
-
-_THINNED, _MERGED = 0.12, 0.25  # shares of the updates
-
-
 @dataclass(frozen=True)
 class Answers:
     """A gold grid, with other people's answers if there are any."""
@@ -111,14 +108,12 @@ def train_on_answers(
     folder: Path,
     validate: Callable[[BatchTracker], float],
 ) -> list[float]:
-    """Train in place. Returns the validation score after each epoch."""
+    """Train in place, varying the procedures as users do. Returns each epoch's validation score."""
     set_dropout(model, in_attention=False)
 
     def update(number: int, *_: int) -> Update:
-        own, rng = (
-            answered[examples_of(number, len(answered), 1, seed)[0]],
-            np.random.default_rng([seed, number, 1]),
-        )
+        own = answered[examples_of(number, len(answered), 1, seed)[0]]
+        rng = np.random.default_rng([seed, number, 1])
         grid = thinned(own.gold, rng) if rng.random() < _THINNED else own.gold
         if not own.others and rng.random() < _MERGED:
             grid = merged(grid, rng)

@@ -32,6 +32,8 @@ INSTRUCTION = (
 _WORDS = {ABSENT: "none", UNKNOWN: "unknown"}
 _STATES = {"none": ABSENT, "null": ABSENT, "unknown": UNKNOWN, "unk": UNKNOWN}
 _REPLY_FORMAT, _EXCHANGES_FORMAT = ("language-model reply", 1), ("list of replies", 1)
+_FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0  # seconds
+_WORTH_RETRYING = (408, 429)
 
 
 def choose_examples(training: Sequence[Grid], shots: int) -> list[Grid]:
@@ -147,19 +149,15 @@ def cached(chat: Chat, folder: Path, model: str) -> Chat:
     return ask
 
 
-# A causal language model run here, through transformers.
-
-
 class LocalChat:
-    """Decodes greedily. A model with no chat template reads the turns as plain paragraphs."""
+    """A causal model, run here greedily. One with no chat template reads the turns as plain paragraphs."""
 
     def __init__(self, folder: Path) -> None:
         self._tokenizer = load_tokenizer(folder)
+        device = best_device()
+        dtype = "auto" if device.type == "cuda" else torch.float32  # a CPU is slow at half precision
         try:
-            dtype = (
-                "auto" if best_device().type == "cuda" else torch.float32
-            )  # a CPU is slow at half precision
-            self._model = load_model(folder, AutoModelForCausalLM, dtype=dtype).to(best_device()).eval()
+            self._model = load_model(folder, AutoModelForCausalLM, dtype=dtype).to(device).eval()
         except ValueError:
             raise InputError(f"{folder} is not a causal language model. Name one in llm.model.") from None
 
@@ -192,16 +190,11 @@ def write_tiny_llm(tokenizer_folder: Path, folder: Path) -> None:
     LlamaForCausalLM(config).save_pretrained(folder)
 
 
-# A language model behind an OpenAI-compatible address.
-#
-# A service may quote the key back, and an HTTP library may quote a header, so no message here repeats either.
-
-_FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0  # seconds
-_WORTH_RETRYING = (408, 429)
-
-
 def ask_endpoint(settings: LlmSettings, messages: Messages, max_tokens: int) -> str:
-    """Time-outs, lost connections and a busy service are tried again, after longer and longer waits."""
+    """Ask an OpenAI-compatible service. Time-outs, lost connections and a busy service are tried again.
+
+    A service may quote the key back, and an HTTP library a header, so no message here repeats either.
+    """
     url, key = f"{settings.endpoint}/chat/completions", _key()
     body = {"model": settings.model, "messages": messages, "max_tokens": max_tokens, "temperature": 0}
     headers = {"Authorization": f"Bearer {key}"} if key else {}

@@ -13,8 +13,6 @@ from clmsm_lib.tracking.decoding import MOVES, TAGS, stay_table, tags_of
 from clmsm_lib.tracking.text import Span, Text, keys_of
 from clmsm_lib.training.schedule import split_by_tokens
 
-# What the one-pass tracker reads: a procedure, once, with its entities listed in front.
-
 LONGEST_PLACE = 5
 """In words."""
 REACH = 8
@@ -142,9 +140,6 @@ def _offsets(strengths: np.ndarray) -> np.ndarray:
     return np.where(named.any(axis=1, keepdims=True), nearest, OFFSETS - 1).astype(np.int8)
 
 
-# Labelled grids as the one-pass tracker's targets.
-
-
 @dataclass(frozen=True)
 class Example:
     """A answers' tags, and V votes on where the Q gold stays are."""
@@ -185,9 +180,8 @@ def sparse_example(reading: Reading, gold: Grid) -> Example:
         row for row, cell in enumerate(cells) if cell not in (ABSENT, UNLABELLED) and reading.places_for(cell)
     ]
     stays = torch.from_numpy(every_state(len(gold.tracks), len(gold.procedure.steps))[known])
-    return Example(
-        reading, None, torch.empty(0), stays, *_votes(reading, [(cells[row], []) for row in known])
-    )
+    votes = _votes(reading, [(cells[row], []) for row in known])
+    return Example(reading, None, torch.empty(0), stays, *votes)
 
 
 def every_state(entities: int, steps: int) -> np.ndarray:

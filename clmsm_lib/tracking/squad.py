@@ -92,9 +92,8 @@ class Answerer(nn.Module):
                 windows[i] for i in examples_of(number, len(windows), settings.windows_per_update, self.seed)
             ]
             lengths = [len(each.ids) for each in chosen]
-            most = (
-                speed.micro_batch_tokens if self.encoder.device.type == "cuda" else 1
-            )  # a CPU gains nothing from padding
+            # A CPU gains nothing from padding.
+            most = speed.micro_batch_tokens if self.encoder.device.type == "cuda" else 1
             groups = split_by_tokens(chosen, [max(lengths)] * len(chosen), most)
             return Update([(group, len(chosen)) for group in groups], sum(lengths))
 

@@ -11,6 +11,7 @@ from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 from clmsm_lib.tracking.one_pass import OnePass
 from clmsm_lib.tracking.tslm import Tslm
 from clmsm_lib.training.encoders import (
+    add_adapters,
     best_device,
     load_model,
     load_tokenizer,
@@ -27,8 +28,6 @@ NeuralTracker = OnePass | Tslm
 
 def adapted_tracker(adapters: Adapters, seed: int | None = None, **options: Any) -> OnePass:
     """Untrained adapters and heads over `adapters.base`."""
-    from clmsm_lib.training.encoders import add_adapters
-
     if seed is not None:
         torch.manual_seed(seed)
     base = locate_model(adapters.base)

@@ -14,7 +14,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import normalizers, pre_tokenizers
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTokenizer
@@ -28,6 +28,7 @@ _LAYER = re.compile(r"\blayers?\.(\d+)\.")
 WEIGHTS_ALONE = {"use_safetensors": True, "trust_remote_code": False, "use_kernels": False}
 """For `from_pretrained`, which on a GPU would otherwise download kernels from the Hub and run them."""
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "runs/*"]
+_LEVELS = 1 << 16  # of dropout's random numbers
 
 # Loading a model with a new head is routine here, and transformers reports each time.
 transformers.logging.set_verbosity_error()
@@ -124,16 +125,8 @@ def best_device() -> torch.device:
 
 def write_tiny_encoder(texts: Iterable[str], folder: Path) -> None:
     """A random two-layer BERT whose vocabulary is the words and characters of `texts`."""
-    splitter = Tokenizer(models.WordPiece())
-    splitter.normalizer, splitter.pre_tokenizer = (
-        normalizers.BertNormalizer(),
-        pre_tokenizers.BertPreTokenizer(),
-    )
-    words = {
-        word
-        for text in texts
-        for word, _ in splitter.pre_tokenizer.pre_tokenize_str(splitter.normalizer.normalize_str(text))
-    }
+    normalizer, splitter = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+    words = {word for text in texts for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text))}
     characters = {*"".join(words), *"abcdefghijklmnopqrstuvwxyz0123456789?"}
     pieces = sorted(words | characters | {f"##{character}" for character in characters})
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *pieces]
@@ -160,11 +153,8 @@ def save_encoder(model: Any, tokenizer: Any, folder: Path) -> None:
     write_json(folder / "sentence_bert_config.json", {"max_seq_length": window(model.base_model)})
 
 
-# Low-rank adapters (LoRA): a few trained weights over a frozen public encoder.
-
-
 def add_adapters(encoder: Any, rank: int, frozen_layers: int) -> None:
-    """To each linear map above the lowest `frozen_layers`. Only the adapters are then trained."""
+    """Low-rank adapters (LoRA) on each linear map above the lowest `frozen_layers`. Only they train."""
     from peft import LoraConfig, inject_adapter_in_model
 
     targets = [
@@ -175,9 +165,6 @@ def add_adapters(encoder: Any, rank: int, frozen_layers: int) -> None:
     if not targets:
         raise InputError(f"The encoder has no layer above its lowest {frozen_layers}. Lower frozen_layers.")
     inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets), encoder)
-
-
-# Reading a stored model's own weights.
 
 
 def load_weights(
@@ -193,13 +180,11 @@ def load_weights(
         raise InputError(f"{path} is missing or damaged. Copy or train the {kind} again.")
 
 
-# Dropout that is cheap on a CPU, where drawing torch's random numbers takes longer than the rest of it.
-
-_LEVELS = 1 << 16
-
-
 def dropout(values: Tensor, rate: float) -> Tensor:
-    """Ordinary dropout, from 16 random bits an element. torch's seed decides the mask."""
+    """Ordinary dropout, from 16 random bits an element. torch's seed decides the mask.
+
+    On a CPU, drawing torch's own random numbers takes longer than the rest of dropout.
+    """
     if values.device.type != "cpu" or rate == 0 or torch.compiler.is_compiling():
         return nn.functional.dropout(values, rate)
     size, dropped = values.numel(), round(rate * _LEVELS)

@@ -30,6 +30,10 @@ from clmsm_lib.training.schedule import rate_factor
 
 _UPDATES_BETWEEN_GPU_READS = 20  # reading a loss makes the host wait for the device
 _DIVERGED = "Lower the learning rate, or set speed.precision=fp32."
+_CHECKPOINT_VERSION = 1
+_STATE = "state"  # JSON as a tensor of bytes, since a long history would outgrow the file's header
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
+_GLIBC = platform.libc_ver()[0] == "glibc"
 
 History = list[dict[str, float]]
 """A row for each update: its number, its losses, its real tokens, and any validation score."""
@@ -230,12 +234,6 @@ def _optimiser(model: nn.Module, settings: Optimiser) -> torch.optim.Optimizer:
     return kind(described, lr=settings.learning_rate, fused=True)
 
 
-# One safetensors file from which training goes on exactly where it stopped.
-
-_CHECKPOINT_VERSION = 1
-_STATE = "state"  # JSON as a tensor of bytes, since a long history would outgrow the file's header
-
-
 def trained_weights(model: nn.Module) -> dict[str, Tensor]:
     return {name: weight.detach() for name, weight in model.named_parameters() if weight.requires_grad}
 
@@ -280,15 +278,8 @@ def load_checkpoint(
     return parts["best"], stored["state"]
 
 
-# Reusing freed memory. By default glibc returns each large tensor to the system, and every update then
-# faults the same pages in again. With another C library these functions do nothing.
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
-_GLIBC = platform.libc_ver()[0] == "glibc"
-
-
 def keep_freed_memory() -> None:
-    """For the rest of the process."""
+    """By default glibc returns each large tensor to the system, and every update faults it in again."""
     if _GLIBC:
         ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, -1)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clmsm_lib.tracking import decoding as d
-from clmsm_lib.tracking.heads import Crf
+from clmsm_lib.tracking.one_pass import Crf
 
 seeds = st.integers(0, 9999)
 
