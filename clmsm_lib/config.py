@@ -162,7 +162,11 @@ class TslmSettings(TrackerSettings):
     epochs: PositiveInt = 2
     optimiser: Optimiser = Optimiser(learning_rate=1e-4, head_learning_rate=1e-3, warmup=0.02)
     mixed_questions: NonNegativeInt = 8
-    """Questions in an update, from different procedures; 0 for one entity's states, as the authors train."""
+    """Questions in an update, from different procedures; 0 to group them as `update` says."""
+    update: Literal["entity", "paragraph", "step"] = "entity"
+    """Whose questions an update holds. The authors take a paragraph's on ProPara, and a step's on recipes."""
+    validation: Literal["metric", "accuracy"] = "metric"
+    """What scores an epoch: the data's metric, or the authors' sum of status and location accuracy."""
     time_scale: PositiveFloat = 0.06
     """The standard deviation from which the time embedding starts."""
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -44,22 +44,25 @@ def train_tracker(
     folder: Path,
     *,
     name: str = "tracker",
-    validate: Callable[[BatchTracker], float] | None = None,
+    dev: Sequence[Grid] = (),
+    metric: Callable[[BatchTracker, Sequence[Grid]], float] | None = None,
     memory: dict[tuple[int, ...], Tensor] | None = None,
 ) -> History:
-    """Train in place: some procedures an update for the one-pass tracker, an entity or a mix for TSLM.
+    """Train in place. `metric` scores each epoch on `dev`, unless TSLM is validated by its accuracy.
 
     Runs over the same frozen encoder can share its vectors through `memory`.
     """
     if settings.max_labels:
         labels = (sum(cell != UNLABELLED for track in grid.tracks for cell in track.states) for grid in grids)
         grids = grids[: 1 + sum(total < settings.max_labels for total in accumulate(labels))]
-    examples: Sequence[Any] = [example for grid in grids if grid.tracks for example in model.examples(grid)]
-    if not examples:
+    updates = _updates(model, [grid for grid in grids if grid.tracks], settings, seed)
+    if not updates:
         raise InputError("No training procedure has a label to learn from. Check the labelled data.")
+    score = partial(metric, model.track_all, dev) if metric and dev else None
     if isinstance(model, Tslm) and isinstance(settings, TslmSettings):
         model.start_time_embedding(settings.time_scale)
-    updates = _updates(model, examples, settings, seed)
+        if dev and settings.validation == "accuracy":
+            score = partial(model.accuracy, dev)
     if settings.trained != "all":
         frozen = model.encoder if settings.trained == "head" else model.encoder.get_input_embeddings()
         frozen.requires_grad_(False)
@@ -70,7 +73,6 @@ def train_tracker(
     def update(number: int, *_: int) -> Update:
         return updates[examples_of(number, len(updates), 1, seed)[0]]
 
-    score = (lambda: validate(model.track_all)) if validate else None
     task = Task(
         name, model, update, settings.epochs * len(updates), len(updates), seed, score, settings.keep_best
     )
@@ -78,17 +80,30 @@ def train_tracker(
 
 
 def _updates(
-    model: NeuralTracker, examples: Sequence[Any], settings: TrackerSettings, seed: int
+    model: NeuralTracker, grids: Sequence[Grid], settings: TrackerSettings, seed: int
 ) -> list[Update]:
     """One epoch's, to be shuffled."""
     if isinstance(model, Tslm):
-        size = settings.mixed_questions if isinstance(settings, TslmSettings) else 0
-        dealt = mixed(examples, size, seed) if size else examples
-        return [Update([example], example.tokens) for example in dealt]
+        own = settings if isinstance(settings, TslmSettings) else TslmSettings(mixed_questions=0)
+        return _tslm_updates(model, grids, own, seed)
+    examples = [example for grid in grids for example in model.examples(grid)]
     size = settings.procedures_per_update if isinstance(settings, OnePassSettings) else 1
     lengths = [example.tokens for example in examples]
     groups = of_like_length(lengths, size, seed) if size > 1 else [[at] for at in range(len(examples))]
     return [Update([[examples[at] for at in group]], sum(lengths[at] for at in group)) for group in groups]
+
+
+def _tslm_updates(model: Tslm, grids: Sequence[Grid], settings: TslmSettings, seed: int) -> list[Update]:
+    """A paragraph's update takes a pass for each entity, and the mean of their losses."""
+    paragraphs = [own for grid in grids if (own := model.examples(grid, by_step=settings.update == "step"))]
+    examples = [example for own in paragraphs for example in own]
+    if settings.mixed_questions and examples:
+        groups = [[example] for example in mixed(examples, settings.mixed_questions, seed)]
+    elif settings.update == "paragraph":
+        groups = [[replace(example, share=1 / len(own)) for example in own] for own in paragraphs]
+    else:
+        groups = [[example] for example in examples]
+    return [Update(group, sum(example.tokens for example in group)) for group in groups]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """TSLM (Faghihi and Kordjamshidi, 2021), the paper's tracker: "Where is X?", asked of each state in turn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from clmsm_lib.metrics.accuracy import location_matches
 from clmsm_lib.procedure import ABSENT, UNKNOWN, UNLABELLED, Grid, Procedure, Query, Track, aliases
 from clmsm_lib.tracking.decoding import lifetime
 from clmsm_lib.tracking.text import Span, Text, keys_of
@@ -32,10 +33,11 @@ class Question:
 
 @dataclass(frozen=True)
 class Example:
-    """One update's questions. `answers` is [questions, 3]: the status, and the span's two ends."""
+    """One pass's questions. `answers` is [questions, 3]: the status, and the span's two ends."""
 
     questions: list[Question]
     answers: Tensor
+    share: float = 1.0  # of its update's loss
 
     @property
     def tokens(self) -> int:
@@ -77,14 +79,16 @@ class Tslm(nn.Module):
         }
         return Question(ids, times, words)
 
-    def examples(self, grid: Grid) -> list[Example]:
+    def examples(self, grid: Grid, by_step: bool = False) -> list[Example]:
+        """One for each entity, with all its states; or else one for each state, with all its entities."""
         text, examples = Text.of(grid.procedure.steps, self.tokenizer), []
-        for track in grid.tracks:
+        rows = [[(track.name, *cell) for cell in enumerate(track.states)] for track in grid.tracks]
+        for cells in zip(*rows, strict=True) if by_step else rows:
             questions, answers = [], []
-            for state, location in enumerate(track.states):
+            for name, state, location in cells:
                 if location == UNLABELLED:
                     continue
-                question, status = self.ask(text, track.name, state), _STATUS.get(location, _KNOWN)
+                question, status = self.ask(text, name, state), _STATUS.get(location, _KNOWN)
                 span = gold_span(text, location, state) if status == _KNOWN else None
                 if span and span[0] in question.words and span[1] in question.words:
                     tokens = question.words[span[0]][0], question.words[span[1]][1]
@@ -120,19 +124,35 @@ class Tslm(nn.Module):
             nn.functional.cross_entropy(logits, gold, reduction="sum") / (gold != _IGNORED).sum().clamp(min=1)
             for logits, gold in zip(self._logits(example.questions), answers, strict=True)
         )
-        return {"loss": status + (start + end) / 2, "events": status, "places": (start + end) / 2}
+        events, places = example.share * status, example.share * (start + end) / 2
+        return {"loss": events + places, "events": events, "places": places}
 
     @torch.no_grad()
-    def track(self, procedure: Procedure, entities: Sequence[str]) -> Grid:
-        text, tracks = Text.of(procedure.steps, self.tokenizer), []
+    def _replies(self, procedure: Procedure, entities: Sequence[str]) -> Iterator[tuple[Tensor, list[str]]]:
+        """For each entity: its status logits [N + 1, 3], and the best span in each state."""
+        text = Text.of(procedure.steps, self.tokenizer)
         spans = text.candidates(_LONGEST_ANSWER)
         for name in entities:
             questions = [self.ask(text, name, state) for state in range(len(procedure.steps) + 1)]
             status, start, end = (logits.cpu() for logits in self._logits(questions))
-            states = [
-                _answer(text, spans, *each)
-                for each in zip(questions, start.numpy(), end.numpy(), strict=True)
-            ]
+            asked = zip(questions, start.numpy(), end.numpy(), strict=True)
+            yield status, [_answer(text, spans, *each) for each in asked]
+
+    def accuracy(self, grids: Sequence[Grid]) -> float:
+        """Status accuracy plus location accuracy, in percent, of each head's answers before any decoding."""
+        statuses, places = [], []
+        for grid in grids:
+            for track, (logits, spans) in zip(grid.tracks, self._replies(*grid.query), strict=True):
+                for gold, status, span in zip(track.states, logits.argmax(1).tolist(), spans, strict=True):
+                    if gold != UNLABELLED and not self.sparse:
+                        statuses.append(status == _STATUS.get(gold, _KNOWN))
+                    if gold not in (UNLABELLED, *_STATUS):
+                        places.append(location_matches(span, gold))
+        return sum(100 * sum(right) / len(right) for right in (statuses, places) if right)
+
+    def track(self, procedure: Procedure, entities: Sequence[str]) -> Grid:
+        tracks = []
+        for name, (status, states) in zip(entities, self._replies(procedure, entities), strict=True):
             if not self.sparse:
                 exists = lifetime(status[:, 0].numpy(), status[:, 1:].logsumexp(1).numpy())
                 known = (status[:, _KNOWN] > status[:, _STATUS[UNKNOWN]]).tolist()

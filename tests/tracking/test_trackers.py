@@ -1,7 +1,10 @@
-import pytest
+import copy
 
-from clmsm_lib import Grid, Procedure, Track
-from clmsm_lib.config import Optimiser, Speed, TrackerSettings, TslmSettings
+import pytest
+import torch
+
+from clmsm_lib import Grid, InputError, Procedure, Track
+from clmsm_lib.config import Optimiser, Speed, TrackerSettings, TslmSettings, load_settings
 from clmsm_lib.tracking import tslm
 from clmsm_lib.tracking.finetune import new_tracker, train_tracker
 from clmsm_lib.tracking.reading import OFFSETS, REACH, Reading
@@ -125,3 +128,43 @@ def test_procedures_that_share_a_pass_get_the_scores_and_the_losses_that_they_ge
     examples = [model.examples(grid)[0] for grid in (GOLD, short)]
     alone = [model([example])["loss"].item() for example in examples]
     assert model(examples)["loss"].item() == pytest.approx(sum(alone) / 2, rel=1e-5)
+
+
+def test_under_paper_tslm_steps_once_a_paragraph_on_the_mean_over_its_entities(tiny_encoder, tmp_path):
+    model = new_tracker("tslm", tiny_encoder, sparse=False)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0
+    settings = load_settings("paper", ["propara.tslm.epochs=1", "propara.tslm.optimiser.learning_rate=1"])
+    by_hand = copy.deepcopy(model)
+    with torch.random.fork_rng():  # so that training draws the same embedding
+        by_hand.start_time_embedding(settings.propara.tslm.time_scale)
+    (row,) = train_tracker(model, [GOLD], settings.propara.tslm, Speed(), 0, tmp_path, dev=[GOLD])
+    loss = torch.stack([by_hand(example)["loss"] for example in by_hand.examples(GOLD)]).mean()
+    loss.backward()
+    torch.optim.SGD(by_hand.parameters(), lr=1).step()
+    torch.testing.assert_close(model.state_dict(), by_hand.state_dict())
+    assert (row["loss"], row["validation"]) == pytest.approx((loss.item(), model.accuracy([GOLD])))
+
+
+def test_under_paper_tslm_steps_once_for_a_recipes_labelled_step(tiny_encoder, tmp_path):
+    grid = Grid(STORY, (*SPARSE.tracks, Track("bowl", ("", "pan", "", ""))))
+    model = new_tracker("tslm", tiny_encoder, sparse=True)
+    assert [len(example.questions) for example in model.examples(grid, by_step=True)] == [2, 1]
+    settings = load_settings("paper", ["cooking.tslm.epochs=1"]).cooking.tslm
+    assert len(train_tracker(model, [grid], settings, Speed(), 0, tmp_path)) == 2
+
+
+def test_tslms_accuracy_scores_each_head_apart(tiny_encoder, monkeypatch):
+    model = new_tracker("tslm", tiny_encoder, sparse=False)
+    always_absent = torch.tensor([[1.0, 0, 0]] * 4)
+    monkeypatch.setattr(model, "_replies", lambda *_: [(always_absent, ["pans"] * 4)] * 2)
+    assert model.accuracy([GOLD]) == pytest.approx(100 * (4 / 8 + 1 / 3))
+    model.sparse = True
+    assert model.accuracy([SPARSE]) == 50
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_training_needs_a_label(kind, tiny_encoder, tmp_path):
+    with pytest.raises(InputError, match="label to learn from"):
+        trained(kind, tiny_encoder, Grid(STORY, ()), tmp_path)

@@ -216,8 +216,7 @@ def trained(
 
         def fit(fold: Fold) -> BatchTracker:
             model = new_tracker(kind, start.path, data.sparse, seed) if kind else load_tracker(start.path)
-            validate = partial(data.validate, gold=fold["dev"]) if fold.get("dev") else None
-            name = f"fold-{data.folds.index(fold) + 1}"
+            name, dev = f"fold-{data.folds.index(fold) + 1}", fold.get("dev", ())
             history = train_tracker(
                 model,
                 fold["train"],
@@ -226,7 +225,8 @@ def trained(
                 seed,
                 folder,
                 name=name,
-                validate=validate,
+                dev=dev,
+                metric=data.validate,
                 memory=memory,
             )
             if len(data.folds) == 1:
