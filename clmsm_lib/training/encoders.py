@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTokenizer
 
+from clmsm_lib import shipped
 from clmsm_lib.errors import InputError
 from clmsm_lib.progress import note
 from clmsm_lib.storage import MANIFEST, lacks_weights, write_json
@@ -38,30 +39,35 @@ os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
 
 def locate_model(name: str) -> Path:
-    """The folder of a model: `name` itself, or its copy from the Hugging Face Hub."""
+    """The folder of a model: `name` itself, or its copy from the Hugging Face Hub, at any pinned revision."""
     if Path(name).expanduser().is_dir():
         if not _is_model(Path(name).expanduser()):
             raise InputError(
                 f"{name} is damaged, or is no model's folder: it needs config.json and model.safetensors."
             )
         return Path(name).expanduser()
-    for local in (True, False):
-        try:
-            if not local:
-                note(f"Downloading {name}")
-            folder = Path(
-                snapshot_download(
-                    name, local_files_only=local, allow_patterns=_MODEL_FILES, ignore_patterns=_OTHER_RUNTIMES
-                )
-            )
-        except Exception:  # the hub's errors come from several HTTP libraries, and share no base class
-            continue
-        if _is_model(folder):
-            return folder
+    pinned = shipped.REVISIONS.get(name)
+    if folder := _snapshot(name, pinned, local=True):
+        return folder
+    note(f"Downloading {name}")
+    if folder := _snapshot(name, pinned, local=False):
+        return folder
+    if folder := _snapshot(name, None, local=True):
+        note(f"Revision {pinned} of {name} cannot be downloaded. Using the cached {folder.name} instead.")
+        return folder
     raise InputError(
         f"{name!r} is neither a folder nor a model with safetensors weights that could be downloaded. "
         "Check the name and the connection: a model is downloaded once, at its first use."
     )
+
+
+def _snapshot(name: str, revision: str | None, local: bool) -> Path | None:
+    files: dict[str, Any] = {"allow_patterns": _MODEL_FILES, "ignore_patterns": _OTHER_RUNTIMES}
+    try:
+        folder = Path(snapshot_download(name, revision=revision, local_files_only=local, **files))
+    except Exception:  # the hub's errors come from several HTTP libraries, and share no base class
+        return None
+    return folder if _is_model(folder) else None
 
 
 def _is_model(folder: Path) -> bool:
@@ -120,7 +126,22 @@ def last_hidden(encoder: Any, sequences: Sequence[Sequence[int] | np.ndarray]) -
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """A GPU that torch has no kernels for is refused here, since torch only warns until the first kernel."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    major, minor = torch.cuda.get_device_capability()
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))  # none under ROCm
+    # Machine code (sm) runs on later GPUs of its own major version, and PTX (compute) on all later ones.
+    oldest = [
+        (int(first), int(last)) for kind, first, last in built if kind == "compute" or int(first) == major
+    ]
+    if built and not any(each <= (major, minor) for each in oldest):
+        raise InputError(
+            f"torch {torch.__version__} has no kernels for this {torch.cuda.get_device_name()}, of compute "
+            f"capability {major}.{minor}. Install a build that has, such as CUDA 12.6's for a V100 (see "
+            "docs/reproducing.md), or set CUDA_VISIBLE_DEVICES to nothing to use the CPU."
+        )
+    return torch.device("cuda")
 
 
 def write_tiny_encoder(texts: Iterable[str], folder: Path) -> None:

@@ -26,6 +26,7 @@ from clmsm_lib.config import Optimiser, Speed
 from clmsm_lib.errors import InputError
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import RESUMABLE, replacing
+from clmsm_lib.training.encoders import best_device
 from clmsm_lib.training.schedule import rate_factor
 
 _UPDATES_BETWEEN_GPU_READS = 20  # reading a loss makes the host wait for the device
@@ -72,7 +73,7 @@ class Stepper:
 
     def __init__(self, model: nn.Module, settings: Optimiser, speed: Speed) -> None:
         self.accelerator = Accelerator(
-            cpu=not torch.cuda.is_available(),
+            cpu=best_device().type == "cpu",
             mixed_precision=_precision(speed),
             kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
         )
