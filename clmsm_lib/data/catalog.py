@@ -15,7 +15,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
@@ -72,11 +72,12 @@ def _recipe_archive(file: Path, target: Path) -> str:
     return digest_of(sorted(members))
 
 
-def _ara_archive(file: Path, target: Path) -> str:
+def _unpacked(folder: str, endings: tuple[str, ...], file: Path, target: Path) -> str:
+    """Take the files with these endings from one folder of a repository's archive."""
     with tarfile.open(file, "r|gz") as archive:
         for member in archive:
             parts = PurePosixPath(member.name).parts
-            wanted = parts[1:2] == ("data",) and member.name.endswith((".conllu", "/alignments.tsv"))
+            wanted = parts[1:2] == (folder,) and member.name.endswith(endings)
             if wanted and ".." not in parts and member.isfile() and (content := archive.extractfile(member)):
                 path = target.joinpath(*parts[2:])
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -95,7 +96,8 @@ def _lexicon(file: Path, target: Path) -> str:
 _INSTALLERS = {
     "": _plain,
     "recipe archive": _recipe_archive,
-    "ARA archive": _ara_archive,
+    "ARA archive": partial(_unpacked, "data", (".conllu", "/alignments.tsv")),
+    "CURD archive": partial(_unpacked, "annotated_recipes", (".rcp_tagged.xml",)),
     "lexicon": _lexicon,
 }
 

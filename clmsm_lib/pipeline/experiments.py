@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 Method = str | Callable[..., Any]
+_TRACKING_TASKS = ("propara", "npn", "r2vq", "curd")
 _WITHOUT_TRIPLETS = ("untouched", "recipes", "recipes-continued", "msm")
 
 
@@ -174,7 +175,7 @@ def finetune(
     out: PathLike | None = None,
     run: Run | None = None,
 ) -> System:
-    """Train on `squad`, `propara`, `npn`, `r2vq` or `ara`, on a `TrackingData`, or on a file of grids.
+    """Train on `squad`, `propara`, `npn`, `r2vq`, `curd` or `ara`, a `TrackingData`, or a file of grids.
 
     `encoder` is a name, a folder, or what `pretrain` gave. By default it is the profile's, untouched, and for
     a file of grids the shipped tracker. `method` is a kind of tracker or aligner, by default the profile's;
@@ -184,14 +185,14 @@ def finetune(
     """
     run = run or Run.open()
     if out is not None:
-        file = None if task in ("squad", "ara", "propara", "npn", "r2vq") else task
+        file = None if task in ("squad", "ara", *_TRACKING_TASKS) else task
         check_not_input(Path(out), _paths(file, encoder or run.settings.encoder))
     start, seeds = _encoder(encoder, run), seeds or run.settings.seeds[: None if out is None else 1]
     if task == "squad":
         system, kind = _answerer(start, method, run), "question answerer"
     elif task == "ara":
         system, kind = _aligner(start, method or run.settings.alignment.aligner, seeds, run), "aligner"
-    elif isinstance(task, TrackingData) or task in ("propara", "npn", "r2vq"):
+    elif isinstance(task, TrackingData) or task in _TRACKING_TASKS:
         system, kind = _tracker(_tracking_data(task, run), start, method, after_squad, seeds, run), "tracker"
     else:
         system, kind = _own_tracker(Path(task), start if encoder else None, run), "tracker"
@@ -323,6 +324,8 @@ def _tracking_data(task: object, run: Run) -> TrackingData:
         return task
     if task == "propara":
         return tracking.propara(run.source("propara"))
+    if task == "curd":
+        return tracking.where(run.source("curd"))
     name = "npn-koala" if catalog.find("npn-koala") and not catalog.find("npn") else "npn"
     source = run.source("r2vq") if task == "r2vq" else Source(name, catalog.fetch(name))  # it has no stand-in
     return tracking.cooking(source, run.settings.cooking.folds)
@@ -336,7 +339,8 @@ def _tracker(
     seeds: Sequence[int],
     run: Run,
 ) -> System:
-    task = run.settings.cooking if data.source.name in ("npn", "npn-koala", "r2vq") else run.settings.propara
+    is_cooking = data.source.name in ("npn", "npn-koala", "r2vq", "curd")
+    task = run.settings.cooking if is_cooking else run.settings.propara
     kind: Any = _named(method or task.trackers[0], get_args(TrackerKind))
     if callable(method):
         return System(run, kind, data, {0: tracking.fitted(data, method)})

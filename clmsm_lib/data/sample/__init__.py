@@ -10,6 +10,7 @@ from random import Random
 from typing import Any
 
 from clmsm_lib.data.ara import Action, ActionGraph, RecipePair
+from clmsm_lib.data.where import Questioned, Scene, Vessel, questioned
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import UNKNOWN, Grid, Procedure, Track
 
@@ -72,6 +73,20 @@ def sample_cooking_grids(count: int, seed: int = 0) -> list[Grid]:
         Grid(recipe.procedure, tuple(_track(recipe, name) for name in recipe.ingredients))
         for recipe in _recipes(count, seed)
     ]
+
+
+def sample_questions(count: int) -> list[Questioned]:
+    """The same recipes, with where-questions."""
+    found = []
+    for grid in sample_cooking_grids(count):
+        scenes = [Scene({}, ())]
+        for step in range(1, len(grid.procedure.steps) + 1):
+            places = {track.name: track.states[step] for track in grid.tracks}
+            vessels = {name: Vessel(place, place) for name, place in places.items() if place != UNKNOWN}
+            filled = [own for name, own in vessels.items() if own != scenes[-1].vessels.get(name)]
+            scenes.append(Scene(vessels, filled))
+        found.append(questioned(grid.procedure, grid.entities, scenes[1:]))
+    return found
 
 
 def sample_pairs(dishes: int = 10, versions: int = 4, seed: int = 0) -> list[RecipePair]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from clmsm_lib.config import TINY, LlmSettings, Speed, TrackerKind, TrackerSettings
 from clmsm_lib.data.cooking import arrivals, read_koala, read_npn, read_r2vq_questions
+from clmsm_lib.data.curd import read_curd
 from clmsm_lib.data.labelled import labelled_file, labelled_grids
 from clmsm_lib.data.propara import (
     Row,
@@ -21,14 +22,16 @@ from clmsm_lib.data.propara import (
     split_of,
     write_actions,
 )
-from clmsm_lib.data.sample import sample_cooking_grids, sample_processes
+from clmsm_lib.data.sample import sample_cooking_grids, sample_processes, sample_questions
+from clmsm_lib.data.where import Questioned
 from clmsm_lib.metrics.accuracy import location_accuracy, location_change_f1, questions_of
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.metrics.propara import measure
+from clmsm_lib.metrics.where import MEAN, measure_where
 from clmsm_lib.pipeline.cache import Input, NamedModel, Source, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.corpus import named_encoder
-from clmsm_lib.procedure import BatchTracker, Grid, Tracker
+from clmsm_lib.procedure import UNKNOWN, UNLABELLED, BatchTracker, Grid, Track, Tracker
 from clmsm_lib.progress import note
 from clmsm_lib.storage import cache_folder
 
@@ -139,6 +142,13 @@ def _pooled(metric: str, points: Callable[[Grid, Grid], tuple[int, int]]) -> Sco
     return score
 
 
+def _folds(grids: Sequence[Grid], count: int) -> list[Fold]:
+    return [
+        {"train": [grid for at, grid in enumerate(grids) if at % count != fold], "test": grids[fold::count]}
+        for fold in range(count)
+    ]
+
+
 def cooking(source: Source, folds: int) -> TrackingData:
     """NPN-Cooking, its KOALA split, or by cross-validation R2VQ or the sample's recipes."""
     asked: dict[str, list[tuple[str, int, str]]] = {}  # R2VQ may place an ingredient twice in one step
@@ -153,13 +163,7 @@ def cooking(source: Source, folds: int) -> TrackingData:
         recipes = read_r2vq_questions(source.found) if source.found else []
         asked.update((grid.procedure.id, questions) for grid, questions in recipes)
         grids = [grid for grid, _ in recipes] or [*map(arrivals, sample_cooking_grids(_SAMPLE_RECIPES))]
-        return [
-            {
-                "train": [grid for at, grid in enumerate(grids) if at % folds != fold],
-                "test": grids[fold::folds],
-            }
-            for fold in range(folds)
-        ]
+        return _folds(grids, folds)
 
     def right(gold: Grid, predicted: Grid) -> tuple[int, int]:
         return location_accuracy(asked.get(gold.procedure.id) or questions_of(gold), predicted)
@@ -184,6 +188,42 @@ def cooking_data(run: Run) -> list[TrackingData]:
     """The NPN-Cooking files that are at hand, or else the stand-in."""
     found = [source for name in ("npn", "npn-koala") if (source := run.optional_source(name))]
     return [cooking(source, run.settings.cooking.folds) for source in found or [run.source("r2vq")]]
+
+
+@cache
+def where_questions(source: Source) -> dict[str, Questioned]:
+    """By the procedure's id."""
+    found = read_curd(source.found) if source.found else sample_questions(_SAMPLE_RECIPES)
+    return {each.grid.procedure.id: each for each in found}
+
+
+def where(source: Source, folds: int = 0, sparse: bool = True) -> TrackingData:
+    """CURD, or the sample's recipes, scored by where-questions.
+
+    With `folds`, train and dev are cross-validated by recipe, and test is not used. The annotations often
+    leave a vessel out, so `sparse` grids leave those cells unlabelled; the others call them unknown.
+    """
+
+    def labels(track: Track) -> Track:
+        return Track(
+            track.name, tuple(UNLABELLED if sparse and own == UNKNOWN else own for own in track.states)
+        )
+
+    def load() -> list[Fold]:
+        parts: dict[str, list[Grid]] = {"train": [], "dev": [], "test": []}
+        for each in where_questions(source).values():
+            parts[each.split].append(Grid(each.grid.procedure, tuple(map(labels, each.grid.tracks))))
+        return _folds(parts["train"] + parts["dev"], folds) if folds else [parts]
+
+    def score(split: str, gold: Sequence[Grid], seeds: Sequence[Sequence[Row]]) -> dict[str, Measurement]:
+        procedures = [grid.procedure for grid in gold]
+        questions = [where_questions(source)[procedure.id].questions for procedure in procedures]
+        return measure_where(questions, [grids_of(rows, procedures) for rows in seeds])
+
+    splits = {"test": f"{folds} folds by recipe"} if folds else {"dev": "dev", "test": "test"}
+    task = "sample-" * source.is_sample + source.name
+    tokens = {kind: 4_000 * max(1, folds) * each for kind, each in _TOKENS_A_LABEL.items()}
+    return TrackingData(task, source.label, source, load, score, MEAN, splits, sparse, tokens)
 
 
 def labelled(name: str) -> TrackingData:
