@@ -94,7 +94,8 @@ def align(a: Given, b: Given, model: str | Path | None = None) -> Alignment:
     folder = shipped.folder("aligner") if model is None else Path(model).expanduser().resolve()
     if not (folder / MANIFEST).is_file():
         raise InputError(
-            f"There is no aligner in {folder}, or it is damaged. Name a folder that `clmsm finetune ara` made."
+            f"There is no aligner in {folder}, or it is damaged. "
+            "Name a folder that `clmsm finetune ara` made."
         )
     from clmsm_lib.alignment.matching import load_matcher
 

@@ -20,25 +20,28 @@ from clmsm_lib.procedure import Procedure
 
 _VERBS = """add adjust aliquot allow apply arrange aspirate assemble attach bake beat blend boil bring brush
 centrifuge check chill chop clean close collect combine connect cook cool cover cut dilute discard dissolve
-divide do drain drizzle drop elute enjoy fill fold fry garnish grease heat incubate insert install invert keep
-knead label leave let load make mash measure melt mix open peel pipette place pour preheat prepare press put
-reduce refrigerate remove repeat resuspend return rinse roll run season serve set shake sift simmer slice soak
-spin spoon spread sprinkle stir store strain take thaw toss transfer turn use vortex wait warm wash weigh
-whisk wipe after before finally if meanwhile next now once then when carefully gently slowly""".split()
+divide do drain drizzle drop elute enjoy fill fold fry garnish grate grease heat incubate insert install
+invert keep knead label leave let load make mash measure melt mix open peel pipette place pour preheat
+prepare press put reduce refrigerate remove repeat resuspend return rinse roll run season serve set shake
+sift simmer slice soak spin spoon spread sprinkle stir store strain take thaw toss transfer turn use vortex
+wait warm wash weigh whisk wipe after before finally if meanwhile next now once then when carefully gently
+slowly""".split()
 _COMMAND = re.compile(
-    rf"(?i)(?:{'|'.join(_VERBS)}|(?!half|about|how|wh[ya])[a-z]+ (?:the|an?|it|them))(?![\w'-])"
+    rf"(?i)(?:{'|'.join(_VERBS)}"
+    r"|(?!half|about|how|wh[ya]|\w+[aeiou]\w*ing )[a-z]+ (?:the|an?|it|them))(?![\w'-])"
 )
 _DESCRIPTION = re.compile(r"(?i)(?:an?|the|this|these|my|our|i|we|it)\b|\S*$")
 _STOP = re.compile(r"""(?<![.!?])[.!?]++["'”’)\]]*+\s+(?=\S)""")
 _END = re.compile(r"""[.!?。]["'”’)\]*]*$""")
 _LAST_WORD = re.compile(r"[\w.]*$")
 _NEVER_LAST = re.compile(r"(?i)e\.g|i\.e|approx|vs|fig|dr|mrs?|st|ca|cf|esp")
-_MEASURE = re.compile(r"(?i:tsps?|tb[ls]\w{0,3}|teasp|pkgs?|pkts?|fl|ozs?|lbs?|qts?|pts?|doz|env)|[cTt]")
-_SOMETIMES_LAST = re.compile(
-    r"(?i)\w|etc|mins?|secs?|hrs?|in|no|cat|[mµμu]l|[cm]m|[km]g|gal|deg|temp|med|lg|sm|sq"
+_MEASURE = re.compile(
+    r"(?i:tsps?|tb[ls]\w{0,3}|teasp|pkgs?|pkts?|fl|ozs?|lbs?|qts?|pts?|doz|env|med|lg|sm)|[cTt]"
 )
-_NUMBER = r"(?:(?i:step)\s*\d+\s*[.:)–—-]?|\(?\d{1,3}\)|\d{1,3}\.)(?:\s+|$)"
-_MARKER = re.compile(rf"(?:[-*+–—]\s+|[•◦▪●○‣·☐▢]\s*|\(?[a-z]\)\s+)?(?:\[[ xX]\]\s+)?(?:{_NUMBER})?")
+_SOMETIMES_LAST = re.compile(r"(?i)\w|etc|mins?|secs?|hrs?|in|no|cat|[mµμu]l|[cm]m|[km]g|gal|deg|temp|sq")
+_NUMBER = r"(?:(?i:step)\s*\d+\s*[.:)–—-]?|\(?\d{1,3}\)|\d{1,3}\.|\d\ufe0f?\u20e3)(?:\s+|$)"
+_BULLET = "[•◦▪●○‣·☐▢✅✔✓☑➡👉🔸🔹]\ufe0f?"
+_MARKER = re.compile(rf"(?:[-*+–—]\s+|{_BULLET}\s*|\(?[a-z]\)\s+)?(?:\[[ xX]\]\s+)?(?:{_NUMBER})?")
 _LOOSE_NUMBER = re.compile(r"\d{1,3}(?:(?:\.\d{1,2})+\.?\s+|\s*[-–—:]\s+|[.)\t])(?=[A-Z][a-z])")
 
 
@@ -58,7 +61,7 @@ def _ends_sentence(text: str, stop: re.Match[str]) -> bool:
             _COMMAND.match(after) and re.match(r"[A-Z]\w*\W+[a-z\d]|[A-Z]\w+\.", after)
         )
     if _SOMETIMES_LAST.fullmatch(word):
-        return is_numbered or after[0].isupper()
+        return is_numbered or (after[0].isupper() and not (word == "deg" and re.match(r"[CF]\b", after)))
     is_unit = text[0].isupper() and after[0].islower() and re.search(r"\d ?[A-Za-z]{1,4}$", before)
     return not (_NEVER_LAST.fullmatch(word) or (word and is_unit))
 
@@ -70,10 +73,14 @@ def without_marker(line: str) -> str:
 
 
 def numbered(text: str) -> list[str]:
-    """The steps that a text numbers from 1, or else the text. Each is without its number."""
+    """The steps that a text numbers in a row, or else the text. Each is without its number."""
+    if text.startswith("1.") and re.search(r"\.\s?2\.[A-Z]", text):
+        text = re.sub(r"(?:^|(?<=[a-z]\.)\s?)(\d{1,2}\.)(?=[A-Z])", r" \1 ", text).strip()
     steps: list[str] = []
-    is_first = (rest := without_marker(text)) != text and re.match(r"(?i)\W?(?:step )?1\D", text)
-    while is_first and (found := re.search(rf"\s(?:Step |\()?{len(steps) + 2}[.):]\s+(?=\w)", rest)):
+    first = (rest := without_marker(text)) != text and re.match(r"(?i)\W?(?:step )?(\d{1,3})\D", text)
+    while first and (
+        found := re.search(rf"\s(?:Step |\()?{int(first[1]) + len(steps) + 1}[.):]\s+(?=\w)", rest)
+    ):
         if re.search(r"(?i)\b(?:steps?|mark|to|of|at)$", rest[: found.start()][-9:]):
             break
         steps.append(rest[: found.start()])
@@ -96,6 +103,7 @@ _NOT_HTML = re.compile(
     rf"(?i)&(?!#?\w{{1,32}};)|<(?!!--|/[a-z]|[a-z][\w:-]*\s[^<>=]*=[^<>]*>|(?:{_TAGS})\s*/?>|(\w+)>.{{0,999}}?</\1>)"
 )
 _MARKDOWN = re.compile(r"(?m)[*_`<&\[|\\]|^[ \t]*+(?:[-+#>=~]|\d+[.)]\s)")
+MAX_LINES = 20_000
 _LABEL, _DEEPEST = 7, 40  # a line that is styled or ends in a colon ranks below HTML's six headings
 
 
@@ -119,6 +127,10 @@ class Line:
     @property
     def is_sentence(self) -> bool:
         return bool(_END.search(self.text[-9:]))
+
+    @property
+    def is_step(self) -> bool:
+        return self.is_command and self.is_sentence
 
     @property
     def is_part(self) -> bool:
@@ -147,6 +159,8 @@ class Markup(HTMLParser):
         self._line, self._is_data = Line(), False
         if not is_markdown:
             self.feed(text.replace("<![", "<!") if PAGE.match(text) else _escaped(text))
+        elif text.count("\n") > MAX_LINES:
+            raise OverflowError(f"{MAX_LINES:,} lines")
         elif _MARKDOWN.search(text):
             self._feed_markdown(re.sub(r"(?<=\w)\*(?=\d)", r"\\*", text))  # 2*5 is no emphasis
         else:
@@ -176,7 +190,7 @@ class Markup(HTMLParser):
             if block.type == "list_item_open":
                 self._line.number = int(block.info or 0)
             if block.nesting > 0 and block.map:
-                self._line.after_gap = not source[block.map[0]].strip("> \t")
+                self._line.after_gap = source[block.map[0]].strip("> \t")[:1] in ("", "#")
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag in _BLOCKS or tag in _SKIPPED:
@@ -213,6 +227,8 @@ class Markup(HTMLParser):
         line.depth = sum(tag in ("ol", "ul") for tag in self._open)
         line.heading = max((int(tag[1]) for tag in self._open if tag[1:].isdigit()), default=0)
         line.reason = next((_SKIPPED[tag] for tag in self._open if tag in _SKIPPED), "")
+        if len(self.lines) == MAX_LINES:
+            raise OverflowError(f"{MAX_LINES:,} lines")
         self.lines.append(line)
         self._line = Line(after_gap=after_gap)
 
@@ -230,15 +246,17 @@ _SECTION = re.compile(
     r"(?: list| needed| required| (?:and|&) \w+)?|(?:what )?you(?: will|['’]ll)? need)"
     r"|(?P<steps>directions|instructions|methods?|steps|procedure|preparation|protocol|how to make(?: it)?)"
     r"|(?P<note>note|tip|hint|warning|caution|important)"
-    r"|(?P<aside>notes|tips|variations?|substitutions|storage|nutrition|references|sources?|equipment|tools"
+    r"|(?P<aside>notes|tips|variations?|substitut\w+|storage|nutrition|references|sources?|equipment|tools"
     r"|ideas|options|alternatives|twists|storing|leftovers|make[ -]ahead|safety|background|see also"
-    r"|suggestions|troubleshooting|faqs?|comments|reviews|related|about|introduction|overview|abstract))"
+    r"|swaps|extras|other ways|pairings|suggestions|troubleshooting|faqs?|comments|reviews|related"
+    r"|about|introduction|overview|abstract))"
     r"\b(?: \([^()]*\))?(?:\s*:\s*(?P<rest>.*)|[^\w.]*)"
 )
 _DETAIL = re.compile(
-    r"(?i)(?:(?:\w+ )?time|prep|preparation|cook|\w+ing|total|duration|ready in)\s*:\s*"
+    r"(?i)(?:(?:(?:\w+ )?time|prep|preparation|cook|oven|\w+ing|total|duration|ready in)\s*:"
+    r"|(?:prep\w*|cook\w*|total) time)\s*"
     r"(?:(?:about )?\d.{0,70}|(?:\S+ ){0,3}(?:min|hour|overnight)\w*)"
-    r"|(?:serves|servings|yields?|makes)\s*:?\s*(?:about )?\d.{0,70}"
+    r"|(?:serves|servings|portions|yields?|makes)\s*:?\s*(?:about )?\d.{0,70}"
     r"|(?:author|by|source|date|version|tags|category|course|cuisine|difficulty|calories):.+|https?://\S+"
 )
 _PART = re.compile(r"(?i)for the |(?-i:To|TO) \w+(?:$|.*:$)|(?:part|day|stage) (?:\d|[a-z]\b|one|two|three)")
@@ -254,15 +272,20 @@ class LeftOut(NamedTuple):
     could_be_step: bool = False
 
 
-def parse_procedure(text: str, title_line: bool = True) -> tuple[Procedure, list[LeftOut]]:
-    """A text's procedure, which may have no steps, and the rest. `title_line` allows a title with no mark."""
+def parse_procedure(
+    text: str, title_line: bool = True, is_method: bool = False
+) -> tuple[Procedure, list[LeftOut]]:
+    """A text's procedure, which may have no steps, and the rest.
+
+    `title_line` allows a title with no mark. `is_method` reads the text as if it stood under "Method".
+    """
     text = visible(re.sub(r"\r\n?", "\n", text))
     lines = Markup(text, is_markdown=not PAGE.match(text)).lines
     lines = [each for count, line in enumerate(lines) for each in _named(_marked(line, count))]
     title = _title([line for line in lines if not line.reason], title_line) or Line()
     body = [line for line in lines if line is not title and not line.reason]
     _find_labels(body)
-    parts = _parts(body)
+    parts = _parts(body, Line(section="steps" if is_method else ""))
     steps = _steps(parts)
     for line in lines[lines.index(steps[0]) + 1 : lines.index(steps[-1])] if steps else ():
         if title.heading == line.heading == 1 and not (line.section or line.marker or line.is_part):
@@ -341,7 +364,7 @@ def _title(lines: list[Line], title_line: bool) -> Line | None:
     second, text, words = lines[1], first.text, re.findall(r"[^\W\d]{4,}", first.text)
     is_named = 3 * sum(map(str.isupper, (word[0] for word in words))) >= max(4, 2 * len(words))
     if first.is_sentence or text.endswith(":"):
-        is_named = is_named or bool(_TITLE_WORD.match(text) and " the " not in text)
+        is_named = is_named or text.endswith("!") or bool(_TITLE_WORD.match(text) and " the " not in text)
         return first if is_named and _has_commands(lines[1:]) and not first.is_command else None
     if len(words) > 20 or second.number > 1 or _wraps(first, text, second):
         return None
@@ -373,14 +396,20 @@ def _find_labels(lines: list[Line]) -> None:
             line.heading *= line.heading < _LABEL or bool(_PART.match(line.text))
         elif is_label and line.text.count(" ") < 3 and line.text[:1].isupper() and line.is_thing:
             line.heading = line.heading or _LABEL * (line.after_gap and not line.depth)
-        is_step = line.is_command and line.is_sentence
-        has_begun = line.section == "steps" or (line.section != "ingredients" and (has_begun or is_step))
+        elif _is_capital_label(line, below):
+            line.heading = line.heading or _LABEL
+        has_begun = line.section == "steps" or (line.section != "ingredients" and (has_begun or line.is_step))
 
 
-def _parts(lines: list[Line]) -> list[list[Line]]:
+def _is_capital_label(line: Line, below: Line) -> bool:
+    """As "PASTRY" is, right above a step in small letters."""
+    is_apart = line.after_gap and not (line.marker or below.after_gap)
+    return is_apart and line.text.isupper() and line.is_thing and below.is_step and not below.text.isupper()
+
+
+def _parts(lines: list[Line], opener: Line) -> list[list[Line]]:
     """Give each line its section, and leave out the notes. Each part opens with its heading or a blank."""
     methods, has_begun = sum(line.section == "steps" for line in lines), False  # those still to come
-    opener = Line()
     parts, note = [[opener]], list[Line]()
     for line in lines:
         methods, last = methods - (line.section == "steps"), parts[-1][-1]
@@ -499,9 +528,13 @@ def _items(lines: list[Line]) -> list[Line]:
     items, texts = lines[:1], [line.text for line in lines]
     width = max(map(len, texts), default=0)
     width *= width <= _WIDEST and any(_wraps(last, last.text, line) for last, line in pairwise(lines))
-    for last, line in zip(texts, lines[1:], strict=False):
+    prose = [at for at, line in enumerate(lines) if line.is_step and not line.marker]
+    leads = {line for line in lines if prose and _leads_into_list(line)}
+    for at, (last, line) in enumerate(zip(texts, lines[1:], strict=False)):
         item = items[-1]
-        if line.heading or line.marker == "number" or item.heading:
+        if line.marker and item in leads and not line.heading:
+            belongs = line.is_thing or (line.marker == "bullet" and prose[0] < at < prose[-1])
+        elif line.heading or line.marker == "number" or item.heading:
             belongs = bool(item.heading and not line.heading)
         elif line.marker and item.marker == "number":
             belongs = line.is_thing or line.depth > item.depth > 0
@@ -517,6 +550,11 @@ def _items(lines: list[Line]) -> list[Line]:
         else:
             items.append(line)
     return items
+
+
+def _leads_into_list(line: Line) -> bool:
+    is_open = line.text.endswith(":") or (line.is_command and not line.is_sentence)
+    return is_open and line.after_gap and not (line.marker or line.heading)
 
 
 def _wraps(item: Line, last: str, line: Line, width: int = 0) -> bool:

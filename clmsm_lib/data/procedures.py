@@ -25,6 +25,7 @@ from clmsm_lib.data.records import (
     MAX_NESTING,
     MAX_PAGE_CHARACTERS,
     MAX_TEXT_CHARACTERS,
+    NO_STEPS,
     UNREADABLE,
     Entry,
     Record,
@@ -52,7 +53,7 @@ _JSON_START = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*(?:["{\[]|\]\s*\Z))""")
 _FENCED = re.compile(r"(?s)\s*```\w*\n((?:(?!```).)*+)```\s*")
 _FILE_NAME = re.compile(r"(?i)\S{1,255}\.(?:txt|md|markdown|jsonl?|csv|html?)(?:\.gz)?")
 _NEEDED = "a column of steps, named steps, directions, instructions or method, or as corpus.steps_field says"
-_MOST_WARNINGS, _FIRST_RECORDS = 3, 100
+_MOST_WARNINGS, _LONGEST_PLACE, _FIRST_RECORDS = 3, 60, 100
 
 _Values = Iterator[tuple[str, Any]]
 """Where in a file each value is, and the value; `None` for one that could not be parsed."""
@@ -161,7 +162,8 @@ def _with_warnings(found: Iterable[Entry | Skipped]) -> Iterator[Entry | Skipped
     count = 0
     for each in found:
         if isinstance(each, Skipped):
-            warning = f"Left out: {each.message}"
+            cause = f"{each.where} has no steps." if each.reason == NO_STEPS else each.message
+            warning = f"Left out: {cause}"
         elif lost := [line for line in each.left_out if line.could_be_step]:
             more = f" and {len(lost) - 1} more" if lost[1:] else ""
             warning = (
@@ -170,10 +172,15 @@ def _with_warnings(found: Iterable[Entry | Skipped]) -> Iterator[Entry | Skipped
         else:
             warning = ""
         if warning and (count := count + 1) <= _MOST_WARNINGS:
-            note(files.tidy(warning))
+            note(files.tidy(warning.replace(each.where, _shortened(each.where))))
         yield each
     if count > _MOST_WARNINGS:
         note(f"Text was left out of {count - _MOST_WARNINGS:,} more records. `clmsm read` lists it.")
+
+
+def _shortened(where: str) -> str:
+    """A long place keeps only its file's name and what follows that."""
+    return f".../{where.rpartition('/')[2]}" if len(where) > _LONGEST_PLACE and "/" in where else where
 
 
 def _file(path: Path) -> File:
@@ -200,8 +207,10 @@ def _read_among_others(file: Path, name: str, steps_field: str) -> Iterator[Entr
     try:
         first = list(islice(found, _FIRST_RECORDS))
     except InputError as error:
-        is_other = suffix_of(file) in _OTHER_SUFFIXES or _NEEDED in str(error)
-        return iter([Skipped(OTHER_FILE if is_other else UNREADABLE, name, str(error))])
+        if _NEEDED not in str(error):
+            reason = OTHER_FILE if suffix_of(file) in _OTHER_SUFFIXES else UNREADABLE
+            return iter([Skipped(reason, name, str(error))])
+        first = []
     if all(isinstance(each, Skipped) and not each.has_method for each in first):
         return iter([Skipped(OTHER_FILE, name, f"{name} has no field of steps.")])
     return chain(first, found)
@@ -247,11 +256,12 @@ def _document(file: File, has_steps: _HasSteps) -> _Values:
     if header[1:] and has_steps(header) and suffix_of(file) not in _READERS:
         return _table(file, has_steps)
     if "ld+json" in text and len(text) <= MAX_PAGE_CHARACTERS:
-        found = (
-            each for data in Markup(text, is_markdown=False).scripts for each in records_in(_parsed(data))
-        )
-        if records := [each for each in found if each and method_fields(each)]:
-            return (("", record) for record in records)
+        with suppress(OverflowError):  # it is refused below, under its name
+            found = (
+                each for data in Markup(text, is_markdown=False).scripts for each in records_in(_parsed(data))
+            )
+            if records := [each for each in found if each and method_fields(each)]:
+                return (("", record) for record in records)
     return iter([("", {"text": _unfenced(text)})])
 
 

@@ -1,5 +1,6 @@
 """One record, under whatever field names its source uses, as a `Procedure`."""
 
+import html
 import json
 import re
 import tomllib
@@ -10,7 +11,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from clmsm_lib.data.files import is_tidy, tidy
-from clmsm_lib.data.plaintext import PAGE, LeftOut, Markup, numbered, parse_procedure, sentences
+from clmsm_lib.data.plaintext import MAX_LINES, PAGE, LeftOut, Markup, numbered, parse_procedure, sentences
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Procedure
 
@@ -22,9 +23,10 @@ _STEPS = "steps directions instructions recipeinstructions method procedure cont
 _TEXTS = "text body content".split()  # a whole procedure, with its title and its ingredients
 _TITLES = "title name recipename dish".split()
 _INGREDIENTS = "ingredients recipeingredient recipeingredientparts materials reagents supply".split()
-_SECTIONS = ["itemlistelement", "item", "items", *_STEPS, "ingredients"]
-_ITEMS = "text steptext instruction direction action description details body content".split()
-_ITEMS += [*_SECTIONS, "steptitle", "display", "name", "title", "ingredient"]
+_SECTIONS = ["itemlistelement", "item", "items", *_STEPS]
+_WORDINGS = "text steptext displaytext instruction direction description details body content".split()
+_LABELS = ["steptitle", "display", "name", "title"]
+_POSITIONS = "position stepnumber step number order".split()
 _MISSING: Any = (None, "", [], "None", "NA", "character(0)")  # as Storyboarding and R write it, too
 
 _WORD, _HTML = re.compile(r"[^\W_]"), re.compile(r"<[\w/!]|&#?\w+;")
@@ -32,7 +34,7 @@ _QUOTED = re.compile(r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\"""", re.DOTAL
 _LIST = re.compile(rf"(?:\[|c\()(?:\s*+(?:{_QUOTED.pattern}|NA)\s*+,?)*+\s*[])]", re.DOTALL)
 _LIST_START = re.compile(r"""\[\s*["'{\]]|c\(\s*["N]""")
 _PLAIN_LINES = re.compile(r"(?:[A-Z][^\n*_`\[]*+(?<=[.!)])(?:\n(?!Note|Tip)|\Z))++")  # these need no parser
-_FRONT_MATTER = re.compile(r"(?s)\s*+(---|\+\+\+) *\r?\n(.{0,50000}?\n)\1\s*(?:\n|$)")
+_FRONT_MATTER = re.compile(r"(?s)\s*+(---|\+\+\+) *\r?\n(.{0,50000}?\n)(?:\1|\.\.\.)\s*(?:\n|$)")
 
 Fields = dict[str, Any]
 
@@ -99,7 +101,11 @@ def records_in(value: Any, steps_field: str = "", depth: int = 0) -> list[Any]:
     names = method_fields(value, steps_field)
     if names and names[0] not in _TEXTS:
         return [_fields(value)]
-    inner = [each for item in value.values() for each in records_in(item, steps_field, depth + 1)]
+    fields = _fields(value)
+    parts = (item for name, item in value.items() if _key(name) not in _INGREDIENTS)
+    inner = [each for item in parts for each in records_in(item, steps_field, depth + 1)]
+    if names and isinstance(fields[names[0]], str):  # its own text outranks that of its comments
+        inner = [each for each in inner if each and not each.keys().isdisjoint(_STEPS)]
     return inner or (as_record(value) if names else [])
 
 
@@ -148,7 +154,7 @@ def loaded(text: str, is_toml: bool) -> Any:
         return value if is_toml or not any(isinstance(e, yaml.AliasEvent) for e in yaml.parse(text)) else None
     except (ValueError, RecursionError, yaml.YAMLError):
         pairs = re.findall(r"(?m)^(\w+): +(.*)", text)  # "title: Tea: the best" is no YAML, but is clear
-        return dict(pairs) if len(pairs) == text.count("\n") else None
+        return dict(pairs) if pairs and len(pairs) == text.count("\n") else None
 
 
 def entry_from(fields: Fields | None, where: str, steps_field: str = "") -> Entry | Skipped:
@@ -178,14 +184,18 @@ def _procedure(fields: Fields, steps_field: str, left_out: list[LeftOut]) -> Pro
     method = fields.get(name, []) if name in ("", *_TEXTS) else _unpacked(fields[name])
     if name in _STEPS and isinstance(method, str) and _PLAIN_LINES.fullmatch(method):
         method = method.splitlines()
+    elif "entities" not in fields and isinstance(method, list) and len(method) == 1:
+        method = _unpacked(method[0]) if re.search(r"<li|\|", str(method[0])) else method
     title, found = "".join(_plain([_name(fields, _TITLES)])), Procedure(())
     if isinstance(method, str):
         front = _FRONT_MATTER.match(method)
         if front and isinstance(about := loaded(front[2], is_toml=front[1] == "+++"), dict):
             return _procedure(_fields(about) | fields | {name: method[front.end() :]}, steps_field, left_out)
+        if front and re.match(r"[a-z]\w* ?[:=]", front[2]):
+            raise InputError("its front matter is not valid YAML or TOML. Correct it.")
         _check(len(method), MAX_PAGE_CHARACTERS if PAGE.match(method) else MAX_TEXT_CHARACTERS)
         title_line = name not in _STEPS and method.lstrip("* \n").casefold().startswith(title.casefold())
-        found, left_out[:] = parse_procedure(method, title_line)
+        found, left_out[:] = parse_procedure(method, title_line, is_method=name in _STEPS)
         steps = list(found.steps)
     elif "entities" in fields and isinstance(method, list | tuple) and {*map(type, method)} == {str}:
         steps = list(filter(None, map(tidy, method)))  # its entities' states count these very steps
@@ -220,8 +230,8 @@ def _steps(texts: list[str]) -> list[str]:
     return list(filter(_WORD.search, sentences(steps[0]) if len(steps) == 1 else steps))
 
 
-def _lines(html: str) -> list[str]:
-    return [line.text for line in Markup(html, is_markdown=False).lines]
+def _lines(text: str) -> list[str]:
+    return [line.text for line in Markup(text, is_markdown=False).lines]
 
 
 def _plain(texts: list[str]) -> list[str]:
@@ -243,6 +253,7 @@ def _texts(value: Any, left_out: list[LeftOut], depth: int = 0) -> list[str]:
         value = _inside(_fields(value), left_out)
     if not isinstance(value, list | tuple):
         raise ValueError("neither a text nor a list")
+    _check(len(value), MAX_LINES, "items")
     kinds = {*map(type, value)}
     if kinds == {dict} and {*map(len, value)} == {1}:
         value = [item.get("text", item) for item in value]
@@ -250,7 +261,7 @@ def _texts(value: Any, left_out: list[LeftOut], depth: int = 0) -> list[str]:
     if kinds == {str}:
         return list(value)
     texts: list[str] = []
-    for item in value:
+    for item in _in_order(value) if kinds == {dict} else value:
         if isinstance(item, str):
             texts.append(item)
         elif item is not None and item == item:
@@ -258,27 +269,32 @@ def _texts(value: Any, left_out: list[LeftOut], depth: int = 0) -> list[str]:
     return texts
 
 
+def _in_order(items: Sequence[Fields]) -> Sequence[Fields]:
+    """By their numbers, if each has one of its own."""
+    numbers = [_name(_fields(item), _POSITIONS) for item in items]
+    if not all(map(str.isdecimal, numbers)) or len(set(map(int, numbers))) < len(items):
+        return items
+    return [item for _, item in sorted(zip(map(int, numbers), items, strict=True))]
+
+
 def _inside(item: Fields, left_out: list[LeftOut]) -> list[Any]:
     """The items of a section, the text of a step's object, or what stands under parts' names or numbers."""
     texts = {name: x for name, x in item.items() if isinstance(x, str) and re.search(r"[^\d\s.]", x)}
-    known = [name for name in _present(item, _SECTIONS) if isinstance(item[name], list | dict)]
-    if not (known := known or _present(texts, _ITEMS)):
-        return [
-            x
-            for name, x in item.items()
-            if isinstance(x, list) or name.isdigit() or " " in texts.get(name, "")
-        ]
+    lists = {name: x for name, x in item.items() if isinstance(x, list | dict)}
+    known = (
+        _present(lists, _SECTIONS)
+        or _present(texts, [*_WORDINGS, *_SECTIONS, "action"])
+        or _present(lists, ["ingredients"])
+        or _present(texts, [*_LABELS, "ingredient"])
+    )
+    wordy = [name for name, text in texts.items() if " " in text or text.endswith(".")]
+    if not known:
+        return [x for name, x in item.items() if isinstance(x, list) or name.isdigit() or name in wordy]
     chosen = [] if item.get("@type") == "HowToTip" else [item[known[0]]]
-    for name, text in texts.items():
-        if (
-            (name in _ITEMS or " " in text)
-            and not (chosen and text[:20] in chosen[0])
-            and text not in _MISSING
-        ):
-            could_be_step = name not in ("name", "title", "steptitle") and text.count(" ") > 1
-            left_out.append(
-                LeftOut(tidy(text), f"in the field {name!r}" if chosen else "a tip", could_be_step)
-            )
+    for name in _present(texts, dict.fromkeys([*_WORDINGS, *_LABELS, *wordy])):
+        if not (chosen and texts[name][:20] in chosen[0]):
+            reason = f"in the field {name!r}" if chosen else "a tip"
+            left_out.append(LeftOut(tidy(texts[name]), reason, name in wordy and name not in _LABELS))
     return chosen
 
 
@@ -286,7 +302,9 @@ def _unpacked(value: Any) -> Any:
     """A list that a table's cell spells in JSON, Python or R, or with bars. Nothing is evaluated."""
     if not isinstance(value, str):
         return value
-    if (text := value.strip()).startswith('"') and _QUOTED.fullmatch(text):  # R's list of one
+    if (text := value.strip()).startswith("&lt;"):
+        text = html.unescape(text)
+    if text.startswith('"') and _QUOTED.fullmatch(text):  # R's list of one
         text = f"[{text}]"
     if not _LIST_START.match(text):
         is_barred = "|" in text and not re.search(r"(?m)^[#<]|--\s*\|", text)

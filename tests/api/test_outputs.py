@@ -112,7 +112,14 @@ def test_training_refuses_to_replace_its_own_encoder(clmsm, command):
 @pytest.mark.parametrize("is_cut", [False, True], ids=["missing", "cut"])
 @pytest.mark.parametrize(
     "name",
-    f"{MANIFEST} config.json model.safetensors heads.safetensors tokenizer.json tokenizer_config.json".split(),
+    [
+        MANIFEST,
+        "config.json",
+        "model.safetensors",
+        "heads.safetensors",
+        "tokenizer.json",
+        "tokenizer_config.json",
+    ],
 )
 def test_a_damaged_tracker_is_named(clmsm, name, is_cut):
     with tarfile.open(FIXTURES / "trackers-v1.tar.xz") as archive:

@@ -33,6 +33,7 @@ def read(text):
         "Add 1.5 ml (see below.)|Mix.",
         "rain falls.|the river rises.",
         "Beat 1 lge. egg.|Fold it in.",
+        "Dice 1 med. Spanish onion and 2 lg. Roma tomatoes.|Roast at 400 deg. F. until soft.",
         "Use a No. 2 tip.|Grow E. coli in it.",
     ],
 )
@@ -64,6 +65,10 @@ def test_numbers_between_sentences_are_left_out():
         f"1.1 {A}\n1.2 {B}\n2\t{C}",
         f"a) {A}\n◦ {B}\n– {C}",
         f"1) {A} 2) {B} 3) {C}",
+        f"1.{A}2.{B} 3.{C}",
+        f"1\ufe0f\u20e3 {A}\n2\ufe0f\u20e3 {B}\n3\ufe0f\u20e3 {C}",
+        f"✅ {A}\n✅ {B}\n👉 {C}",
+        f"{A}\n\nCOOKING\n{B}\n{C}",
         f"|No|Do|\n|-|-|\n| 1 | {A} |\n| 2 | {B} |\n| 3 | {C} |",
         f"Tools:\n- pot\n\n1. {A}\n2. {B}\n\nNote:\nHot.\n\n3. {C}",
         f"- {A}\n\nTip:\nUse a sieve.\n\n- {B}\n- {C}",
@@ -98,6 +103,8 @@ def test_steps_however_they_are_laid_out(text):
         f"---\ntitle: Pilaf of the day\nmethod: stovetop\n---\n# Pilaf\n{NUMBERED}",
         f"---\ntitle: Pilaf of the day\ndirections:\n{BULLETS}---\nA favourite.",
         f"---\ntitle: Pilaf of the day\nlayout: a: b\n---\n{LINES}",
+        f"---\ntitle: Pilaf of the day\nlayout: post\n...\n{LINES}",
+        f"# Pilaf of the day\n## Steps\n{NUMBERED}## Substitutes\n1. Use barley.\n## Other ways\n1. Bake it.",
         f"# Pilaf of the day\n## Washing\n{A}\n## Procedure\n1. {B}\n2. {C}\n## Make ahead\n- Chill it.",
         f"[Home](index.md)\n\n# Pilaf of the day\n\nServes 4\n\n{LINES}",
         f"# Pilaf of the day\n## Washing\n1. {A}\n## Procedure\n1. {B}\n## At the end\n1. {C}",
@@ -148,6 +155,8 @@ PAGE = f"""<!DOCTYPE html><html><head><title>A site</title><style>p {{ color: re
         f"# Pilaf\n# Ingredients\n{LISTED}# Cooking instructions\n{LINES}",
         f"Pilaf\n\nPreparation: ten minutes\nResting: 5 min\n\nIngredients:\n{LISTED}\n{LINES}",
         f"# Pilaf\n## Ingredients\n*Wet*\n- 2 cups\n  stock\n- Dry:\n  - brown rice\n## Method\n{LINES}",
+        f"Pilaf\nPreparation time 5 minutes\nPortions: 2\nIngredients:\n{LISTED}\n{LINES}",
+        f"# Pilaf\n## Ingredients\nWet\n- 2 cups stock\n\nDry\n- brown rice\n## Method\n{LINES}",
         PAGE,
     ],
 )
@@ -182,6 +191,15 @@ def test_title_ingredients_and_steps(text):
             "Heat it.\n\nAdd these:\n\n- Salt\n- Olive oil\n- Dill\n\nStir.",
             "Heat it.|Add these: Salt, Olive oil, Dill|Stir.",
         ),
+        (
+            "Heat it.\n\nAdd the rest\n\n- oil\n- dill\n- salt\n- rye",
+            "Heat it.|Add the rest: oil, dill, salt, rye",
+        ),
+        ("Heat it.\n\nAdd:\n\n1. salt\n2. oil\n\nStir.", "Heat it.|Add: salt, oil|Stir."),
+        (
+            "Heat it.\n\nMeanwhile, do the leek:\n\n- Wash it.\n- Trim it.\n- Chop it.\n\nStir.",
+            "Heat it.|Meanwhile, do the leek: Wash it. Trim it. Chop it.|Stir.",
+        ),
         ("Add these:\n- salt\n- oil\n\nStir.", "Add these: salt, oil|Stir."),
         ("1. Mix.\n\nThen rest.\n\nWait.\n\nFor the top:\n\n2. Bake.", "Mix. Then rest. Wait.|Bake."),
         ("1. Mix.\n2. Bake.\n   Let it cool.\n   Slice it.", "Mix.|Bake. Let it cool. Slice it."),
@@ -214,6 +232,16 @@ def test_text_that_could_be_a_step_is_left_out_with_a_warning(text, lost, capsys
     assert lost not in read(text)[2]
     warning = capsys.readouterr().err
     assert repr(lost) in warning if lost else not warning
+
+
+@pytest.mark.parametrize("title", ["Cooking a pilaf", "Our best pilaf yet!"])
+def test_a_title_may_look_like_a_sentence(title):
+    assert read(f"{title}\n{LINES}") == (title, (), STEPS)
+
+
+def test_broken_front_matter_is_refused_and_not_taken_for_steps():
+    with pytest.raises(InputError, match="front matter"):
+        read(f"+++\ntitle = Pilaf\n+++\n{LINES}")
 
 
 def test_two_procedures_in_one_text_are_refused():

@@ -128,6 +128,16 @@ EXPORTS = {
     "objects.json": omelette(
         [{"step": str(n), "title": "Next", "description": s} for n, s in enumerate(STEPS)]
     ),
+    "own ingredients.json": omelette([{"step": s, "ingredients": [{"name": "eggs"}]} for s in STEPS]),
+    "verbs.json": omelette([{"action": s.split()[0].lower(), "description": s} for s in STEPS]),
+    "any key.json": omelette([{"id": "a1", "wording": s} for s in STEPS]),
+    "shuffled.json": omelette([{"position": n + 9, "text": STEPS[n]} for n in (2, 0, 1)]),
+    "restarted.json": omelette([{"position": n, "text": s} for n, s in zip((1, 2, 1), STEPS, strict=True)]),
+    "two lists.json": omelette("<h3>A</h3><ol><li>{}<li>{}</ol><h3>B</h3><ul><li>{}</ul>".format(*STEPS)),
+    "headed list.json": omelette(["<h3>Eggs</h3><ol><li>{}<li>{}<li>{}</ol>".format(*STEPS)]),
+    "escaped list.json": omelette(escape("<ol><li>{}<li>{}<li>{}</ol>".format(*STEPS))),
+    "barred item.json": omelette(["|".join(STEPS)]),
+    "later numbers.json": omelette([f"1. {STEPS[0]}", f"2. {STEPS[1]} 3. {STEPS[2]}"]),
     "entities.json": omelette(
         ["<p>Whisk the <b>eggs</b>.</p>", "Fry&nbsp;them &amp; fold.", "3. Serve&#46;"]
     ),
@@ -137,6 +147,7 @@ EXPORTS = {
     "one item.json": omelette([" ".join(STEPS)]),
     "numbers.json": omelette([f"1) {STEPS[0]} 2) {STEPS[1]}", STEPS[2]]),
     "body.jsonl": json.dumps({"body": MARKDOWN}),
+    "comments.json": json.dumps({"body": MARKDOWN, "comments": texts(["I made it twice."])}),
     "content.json": json.dumps({"content": MARKDOWN.replace("# Omelette", "---\ntitle: Omelette\n---")}),
     "loose.json": f"```json\n// saved from http://a.example\n{omelette(STEPS)[:-2]},],}}\n```",
     "loose.jsonl": f"// saved today\n{omelette(STEPS)[:-1]},}}\n",
@@ -243,9 +254,33 @@ def test_a_random_procedure_reads_back(tmp_path_factory, suffix, title, ingredie
 def test_other_data_beside_a_corpus_is_passed_over_with_a_warning(tmp_path, capsys):
     (tmp_path / "layer1.json").write_text(FILES["layer1.json"])
     (tmp_path / "layer2.json").write_text(json.dumps([{"id": n, "images": []} for n in range(500)]))
+    (tmp_path / "parsed.json").write_text(json.dumps([{"id": 1, "ingredients": texts(["flour", "milk"])}]))
     (tmp_path / "users.csv").write_text("user,rating\n1,5\n")
     assert contents(tmp_path) == EXPECTED
-    assert re.search(r"(?s)layer2\.json.*users\.csv", capsys.readouterr().err)
+    assert re.search(r"(?s)layer2\.json.*parsed\.json.*users\.csv", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.md", "- Stir.\n" * 20_001, "over 20,000 lines"),
+        ("a.html", page("{}") + "<li>Stir." * 20_001, "over 20,000 lines"),
+        ("a.json", omelette(OBJECTS * 7_000), "over 20,000 items"),
+        ("a.toml", "steps = [", "syntax"),
+    ],
+    ids=["markdown", "page", "objects", "toml"],
+)
+def test_a_file_that_is_too_long_or_broken_is_refused_with_its_cause(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read_procedures(tmp_path / name)
+
+
+def test_a_warning_is_short_however_deep_the_record_lies(tmp_path, capsys):
+    (deep := tmp_path / ("export-" + "0" * 60)).mkdir()
+    (deep / "jam.json").write_text('{"title": "Jam", "steps": []}')
+    assert contents(tmp_path) == [NO_STEPS]
+    assert capsys.readouterr().err == "Left out: .../jam.json, line 1 has no steps.\n"
 
 
 def test_parquet(tmp_path):
