@@ -49,7 +49,8 @@ def read(file: Source = None, steps_field: StepsField = "", shape: Shape = "text
             print(printable(f"Left out: {entry.message}"), file=sys.stderr)
             continue
         record = {**vars(entry.procedure), "left_out": [line._asdict() for line in entry.left_out]}
-        record["id"] *= path.is_dir() or record["id"] != entry.where
+        if record["id"] == entry.where and not path.is_dir():
+            record["id"] = ""
         print(
             json.dumps(record)
             if shape == "json"
@@ -57,7 +58,7 @@ def read(file: Source = None, steps_field: StepsField = "", shape: Shape = "text
         )
         count += 1
     if not count:
-        raise InputError(f"No procedure was read from {path}." + " It has no records." * (not causes))
+        raise InputError("No procedure was read." if causes else f"{file or 'The input'} has no records.")
 
 
 def _reading(record: dict[str, Any]) -> Iterator[str]:

@@ -135,8 +135,8 @@ class _Sieve:
         self._digest = hashlib.sha256()
 
     def rows(self, source: str, records: Iterable[Record]) -> Iterator[Row]:
-        read, bad, first_bad = 0, 0, ""
-        for record in bar(records, f"Reading {Path(source).name}", unit=" records"):
+        name, read, bad, first_bad = Path(source).name, 0, 0, ""
+        for record in bar(records, f"Reading {name}", unit=" records"):
             read += 1
             outcome = record if isinstance(record, Skipped) else self._judge(record)
             if isinstance(outcome, Skipped):
@@ -145,8 +145,8 @@ class _Sieve:
                     bad, first_bad = bad + 1, first_bad or f"{outcome.where}: {outcome.reason}"
             else:
                 self._dishes[outcome["dish"]] += 1
-                yield {**outcome, "source": Path(source).name}
-        self._sources[Path(source).name]["read"] += read
+                yield {**outcome, "source": name}
+        self._sources[name]["read"] += read
         if not read:
             raise InputError(f"{source} holds no records of procedures. Check that it was saved whole.")
         if 2 * bad > read:
@@ -156,7 +156,7 @@ class _Sieve:
             )
 
     def _judge(self, raw: Procedure) -> Row | Skipped:
-        size = sum(map(len, (raw.title, *raw.ingredients, *raw.steps)))
+        size = len("".join((raw.title, *raw.ingredients, *raw.steps)))
         if size > MAX_CHARACTERS or max(len(raw.title), len(raw.topic)) > MAX_TITLE_CHARACTERS:
             return Skipped(TOO_LONG, clean_text(raw.id))
         if 1 < len(raw.steps) < self._settings.min_steps and not self._settings.split_every_step:

@@ -9,8 +9,6 @@ from clmsm_lib.data.files import is_tidy, straightened, tidy
 from clmsm_lib.data.plaintext import sentences
 from clmsm_lib.procedure import Procedure
 
-# Cleaning a procedure's text, naming its dish, and recognising its copies.
-
 _ACCENT = re.compile("[\u0300-\u036f]")
 _ASIDE = re.compile(r"\([^()]*\)")
 _WORD = re.compile(r"[^\W_]+")
@@ -29,7 +27,7 @@ def clean(procedure: Procedure, split_every_step: bool = False) -> Procedure:
 
 
 def clean_text(text: str) -> str:
-    return tidy(text) if text.isascii() else straightened(tidy(text))
+    return straightened(tidy(text))
 
 
 def _cleaned(texts: Sequence[str]) -> tuple[str, ...]:

@@ -77,6 +77,8 @@ def is_tidy(texts: Iterable[str]) -> bool:
 
 def straightened(text: str) -> str:
     """With straight quotes and ordinary spaces, and with each accented letter spelled one way."""
+    if text.isascii():
+        return text
     text = unicodedata.normalize("NFC", text)
     for typeset, plain in _PLAIN:
         text = text.replace(typeset, plain)

@@ -74,6 +74,8 @@ def without_marker(line: str) -> str:
 
 def numbered(text: str) -> list[str]:
     """The steps that a text numbers in a row, or else the text. Each is without its number."""
+    if text[:2].isalpha() and text[:4].lower() != "step":  # most steps of a corpus
+        return [text]
     if text.startswith("1.") and re.search(r"\.\s?2\.[A-Z]", text):
         text = re.sub(r"(?:^|(?<=[a-z]\.)\s?)(\d{1,2}\.)(?=[A-Z])", r" \1 ", text).strip()
     steps: list[str] = []

@@ -54,6 +54,7 @@ _FENCED = re.compile(r"(?s)\s*```\w*\n((?:(?!```).)*+)```\s*")
 _FILE_NAME = re.compile(r"(?i)\S{1,255}\.(?:txt|md|markdown|jsonl?|csv|html?)(?:\.gz)?")
 _NEEDED = "a column of steps, named steps, directions, instructions or method, or as corpus.steps_field says"
 _MOST_WARNINGS, _LONGEST_PLACE, _FIRST_RECORDS = 3, 60, 100
+_decode = json.JSONDecoder(strict=False).decode
 
 _Values = Iterator[tuple[str, Any]]
 """Where in a file each value is, and the value; `None` for one that could not be parsed."""
@@ -84,13 +85,14 @@ def read_corpus(path: Path, beside_recipe1m: bool = False, steps_field: str = ""
 def read_entries(path: Path, steps_field: str = "") -> Iterator[Entry | Skipped]:
     """All that is under `path`, in a fixed order. A file's name stands in for a title or an id."""
     if not path.is_dir():
-        return _read_file(_file(path), path.name, steps_field)
+        file = _file(path)
+        return _read_file(file, file.name, steps_field)
     if not (found := files_of(path)):
         raise InputError(f"{path} holds no file of procedures. Use {', '.join(_READERS)} files.")
     return (
         each
-        for file in found
-        for each in _read_among_others(file, file.relative_to(path).as_posix(), steps_field)
+        for inner in found
+        for each in _read_among_others(inner, inner.relative_to(path).as_posix(), steps_field)
     )
 
 
@@ -220,9 +222,9 @@ def _read_file(file: File, name: str, steps_field: str) -> Iterator[Entry | Skip
     stem = re.sub(r"[-_]+", " ", Path(file.name.removesuffix(".gz")).stem) if isinstance(file, Path) else ""
     for each in _entries(_values(file, steps_field), name, steps_field):
         if isinstance(each, Entry) and not (found := each.procedure).id:
-            title = found.title or files.tidy(stem) * (each.where == name)
+            title = found.title or (files.tidy(stem) if each.where == name else "")
             procedure = Procedure(found.steps, title, found.ingredients, files.tidy(each.where), found.topic)
-            each = each._replace(procedure=procedure)
+            each = Entry(procedure, *each[1:])
         yield each
 
 
@@ -275,9 +277,9 @@ def _json(file: File, _: _HasSteps) -> _Values:
 
 def _parsed(text: str) -> Any:
     with suppress(ValueError, RecursionError):
-        return json.loads(text, strict=False)
+        return _decode(text)
     with suppress(ValueError, RecursionError):
-        return json.loads(strict_json(f"{text}\n").rstrip(", \t\n"), strict=False)
+        return _decode(strict_json(f"{text}\n").rstrip(", \t\n"))
     return None
 
 

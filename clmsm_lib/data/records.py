@@ -75,8 +75,10 @@ def _present(fields: Fields, names: Iterable[str]) -> list[str]:
 
 
 def _name(fields: Fields, names: Iterable[str]) -> str:
-    value = fields[present[0]] if (present := _present(fields, names)) else ""
-    return " ".join(_texts(value, [])) if isinstance(value, list | dict) else str(value)
+    for name in names:
+        if (value := fields.get(name)) not in _MISSING and value == value:
+            return " ".join(_texts(value, [])) if isinstance(value, list | dict) else str(value)
+    return ""
 
 
 def method_fields(names: Iterable[str], steps_field: str = "") -> list[str]:
@@ -179,14 +181,16 @@ def entry_from(fields: Fields | None, where: str, steps_field: str = "") -> Entr
 
 def _procedure(fields: Fields, steps_field: str, left_out: list[LeftOut]) -> Procedure:
     names = _present(fields, method_fields(fields, steps_field))
-    names.sort(key=lambda name: isinstance(fields[name], str) and " " not in fields[name])  # method: grilling
+    if len(names) > 1:  # as in "method: grilling", one word is no method
+        names.sort(key=lambda name: isinstance(fields[name], str) and " " not in fields[name])
     name, *others = names or [""]
     method = fields.get(name, []) if name in ("", *_TEXTS) else _unpacked(fields[name])
     if name in _STEPS and isinstance(method, str) and _PLAIN_LINES.fullmatch(method):
         method = method.splitlines()
     elif "entities" not in fields and isinstance(method, list) and len(method) == 1:
         method = _unpacked(method[0]) if re.search(r"<li|\|", str(method[0])) else method
-    title, found = "".join(_plain([_name(fields, _TITLES)])), Procedure(())
+    title = "".join(_plain([_name(fields, _TITLES)]))
+    ingredients: list[str] = []
     if isinstance(method, str):
         front = _FRONT_MATTER.match(method)
         if front and isinstance(about := loaded(front[2], is_toml=front[1] == "+++"), dict):
@@ -196,7 +200,7 @@ def _procedure(fields: Fields, steps_field: str, left_out: list[LeftOut]) -> Pro
         _check(len(method), MAX_PAGE_CHARACTERS if PAGE.match(method) else MAX_TEXT_CHARACTERS)
         title_line = name not in _STEPS and method.lstrip("* \n").casefold().startswith(title.casefold())
         found, left_out[:] = parse_procedure(method, title_line, is_method=name in _STEPS)
-        steps = list(found.steps)
+        title, ingredients, steps = title or found.title, list(found.ingredients), list(found.steps)
     elif "entities" in fields and isinstance(method, list | tuple) and {*map(type, method)} == {str}:
         steps = list(filter(None, map(tidy, method)))  # its entities' states count these very steps
     else:
@@ -204,14 +208,12 @@ def _procedure(fields: Fields, steps_field: str, left_out: list[LeftOut]) -> Pro
     for other in others:
         is_rival = other in _STEPS and fields[other] != fields[name] and " " in str(fields[other])
         left_out.append(LeftOut(tidy(str(fields[other])), f"in the field {other!r}", is_rival))
-    listed = next(map(fields.get, _present(fields, _INGREDIENTS)), None)
-    ingredients = _plain(_texts(listed, [])) if listed else found.ingredients
-    title, id = title or found.title, _name(fields, ("id", "url", "link"))
+    if listed := next(map(fields.get, _present(fields, _INGREDIENTS)), None):
+        ingredients = _plain(_texts(listed, []))
+    id, group = _name(fields, ("id", "url", "link")), _name(fields, ("group", "topic"))
     _check(len(steps), MAX_STEPS, "steps")
-    _check(sum(map(len, (title, id, *ingredients, *steps))), MAX_CHARACTERS)
-    return Procedure(
-        tuple(steps), title, tuple(ingredients), tidy(id), tidy(_name(fields, ("group", "topic")))
-    )
+    _check(len("".join((title, id, *ingredients, *steps))), MAX_CHARACTERS)
+    return Procedure(tuple(steps), title, tuple(ingredients), tidy(id), tidy(group))
 
 
 def _check(size: int, limit: int, unit: str = "characters") -> None:

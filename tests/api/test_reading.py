@@ -127,6 +127,7 @@ def test_read_shows_what_was_understood_and_what_was_left_out(clmsm):
     )
     status, out, err = clmsm("read", stdin=b"# Jam\n## Notes\nIt keeps.")
     assert (status, out) == (2, "") and "'It keeps.', is under 'Notes'" in err
+    assert "Standard input has no steps" in err
 
 
 KEYS = st.sampled_from(["steps", "text", "entities", "name", "states", "events", "step", "kind", "to", "id"])
