@@ -76,7 +76,7 @@ def pretrain(
 
 def finetune(
     task: Annotated[
-        str, Argument(metavar="TASK|FILE", help="squad, propara, npn, ara, or a file of labelled grids.")
+        str, Argument(metavar="TASK|FILE", help="squad, propara, npn, curd, xwlp, ara, or a file of grids.")
     ],
     out: Out,
     encoder: Annotated[
@@ -119,18 +119,29 @@ def retrain(
 
 
 def evaluate(
-    benchmark: Literal["propara"],
-    predictions: Annotated[Path, Argument(help="In the leaderboard's format, or the older sentence format.")],
+    benchmark: Literal["propara", "curd", "xwlp"],
+    given: Annotated[
+        str | None,
+        Argument(
+            metavar="[FILE|MODEL]",
+            help="For propara, predictions in the leaderboard's format or the older sentence format. "
+            "For the others, a tracker: default, aqa, or a folder.",
+        ),
+    ] = None,
     split: Literal["train", "dev", "test"] = "test",
     data_dir: DataFolder = None,
     shape: Shape = "text",
 ) -> None:
-    """Score predictions as the official scorers do."""
-    levels: dict[str, dict[str, float]] = {}
-    for row in clmsm_lib.evaluate(predictions, split=split, intervals=False).itertuples():
+    """Score ProPara predictions as the official scorers do, or a tracker by where-questions."""
+    task = None if benchmark == "propara" else benchmark
+    if not (task or given):
+        raise clmsm_lib.InputError("Name a file of predictions: `clmsm evaluate propara FILE`.")
+    groups: dict[str, dict[str, float]] = {}
+    for row in clmsm_lib.evaluate(given or "default", task=task, split=split, intervals=False).itertuples():
         level = "document" if row.score in ("precision", "recall", "f1") else "sentence"
-        levels.setdefault(level, {})[row.score] = row.value
-    _print(levels, shape)
+        group, value = (row.system, round(row.value, 1)) if task else (level, row.value)
+        groups.setdefault(group, {})[row.score] = value
+    _print(groups, shape)
 
 
 def run(
@@ -186,7 +197,7 @@ def fetch(
     from clmsm_lib.data import catalog
     from clmsm_lib.data.catalog import CATALOG, install_parser
 
-    for name in names or [_SPACY, *(name for name, each in CATALOG.items() if each.downloads)]:
+    for name in names or [_SPACY, *(name for name, each in CATALOG.items() if each.files)]:
         if name == _SPACY:
             install_parser()
         else:

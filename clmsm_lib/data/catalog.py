@@ -50,6 +50,11 @@ class DataSet:
     needs: tuple[str, ...]
     downloads: tuple[Download, ...] = ()
     origin: str = ""  # for what cannot be downloaded: where a user gets it
+    on_request: tuple[Download, ...] = ()  # for what changes a run by being there, so no run downloads it
+
+    @property
+    def files(self) -> tuple[Download, ...]:
+        return self.downloads + self.on_request
 
     def missing_from(self, folder: Path) -> list[str]:
         return [pattern for pattern in self.needs if not any(folder.glob(pattern))]
@@ -93,23 +98,32 @@ def _lexicon(file: Path, target: Path) -> str:
         return archive.testzip() or ""
 
 
-_INSTALLERS = {
+def _git_blob(file: Path, target: Path) -> str:
+    """For a file that is known only by the SHA-1 that git gives it."""
+    shutil.move(file, target)
+    content = target.read_bytes()
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
+
+
+_INSTALLERS: dict[str, Callable[[Path, Path], str]] = {
     "": _plain,
     "recipe archive": _recipe_archive,
     "ARA archive": partial(_unpacked, "data", (".conllu", "/alignments.tsv")),
     "CURD archive": partial(_unpacked, "annotated_recipes", (".rcp_tagged.xml",)),
+    "X-WLP archive": partial(_unpacked, "data", (".peg",)),
+    "git blob": _git_blob,
     "lexicon": _lexicon,
 }
 
 
-def _data_set(
-    name: str, downloads: Sequence[dict[str, str]] = (), needs: Sequence[str] = (), **about: str
-) -> DataSet:
-    files = tuple(
-        Download(each["path"], each["url"], each["digest"], _INSTALLERS[each.get("kind", "")])
-        for each in downloads
-    )
-    return DataSet(name, needs=tuple(needs or (file.path for file in files)), downloads=files, **about)
+def _data_set(name: str, needs: Sequence[str] = (), **fields: Any) -> DataSet:
+    for key in ("downloads", "on_request"):
+        fields[key] = tuple(
+            Download(each["path"], each["url"], each["digest"], _INSTALLERS[each.get("kind", "")])
+            for each in fields.get(key, ())
+        )
+    paths = (file.path for file in fields["downloads"] + fields["on_request"])
+    return DataSet(name, needs=tuple(needs or paths), **fields)
 
 
 _LISTED = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
@@ -143,14 +157,14 @@ def fetch(name: str) -> Path:
     if found := find(name):
         return found
     data_set, folder = CATALOG[name], cache_folder() / "data" / name
-    if not data_set.downloads:
+    if not data_set.files:
         raise _missing(data_set, "it cannot be downloaded without a person")
     if os.environ.get(OFFLINE_VARIABLE):
         raise _missing(data_set, f"{OFFLINE_VARIABLE} is set")
     with locked(folder):
         if data_set.missing_from(folder):
             with building(folder) as unfinished:
-                for download in data_set.downloads:
+                for download in data_set.files:
                     _download(data_set, download, unfinished)
     return folder
 
@@ -179,7 +193,7 @@ def _download(data_set: DataSet, download: Download, folder: Path) -> None:
 def _missing(data_set: DataSet, reason: str) -> InputError:
     folder = (chosen_data_folder() or cache_folder() / "data") / data_set.name
     lacking = data_set.missing_from(folder)
-    urls = [download.url for download in data_set.downloads if not (folder / download.path).is_file()]
+    urls = [download.url for download in data_set.files if not (folder / download.path).is_file()]
     origin = data_set.origin or f"Get {', '.join(urls)}"
     return InputError(
         f"The data set {data_set.name} lacks {', '.join(lacking)}, and {reason}. {origin}; "

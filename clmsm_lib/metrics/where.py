@@ -6,6 +6,7 @@ from typing import get_args
 
 import numpy as np
 
+from clmsm_lib.data.files import straightened
 from clmsm_lib.data.where import Kind, Question
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.procedure import Grid
@@ -27,8 +28,9 @@ def is_right(answer: str, places: Sequence[str]) -> bool:
 
 
 def outcomes(questions: Sequence[Question], predicted: Grid) -> list[bool]:
-    states = {track.name: track.states for track in predicted.tracks}
-    return [is_right(states[each.entity][each.step], each.places) for each in questions]
+    """A name's quotes may be straight or curly, since reading a file of predictions straightens them."""
+    states = {straightened(track.name): track.states for track in predicted.tracks}
+    return [is_right(states[straightened(each.entity)][each.step], each.places) for each in questions]
 
 
 def tally(questions: Sequence[Question], predicted: Grid) -> np.ndarray:

@@ -18,7 +18,7 @@ from clmsm_lib.data.grids import read_grids
 from clmsm_lib.data.procedures import STANDARD_INPUT
 from clmsm_lib.data.propara import read_rows
 from clmsm_lib.errors import InputError
-from clmsm_lib.metrics.intervals import Estimate
+from clmsm_lib.metrics.intervals import Estimate, Measurement
 from clmsm_lib.pipeline.cache import Input, Source, Stage
 from clmsm_lib.pipeline.run import Run, outputs_folder
 from clmsm_lib.pipeline.stages import alignment, pretraining, squad, tracking
@@ -28,7 +28,14 @@ from clmsm_lib.pipeline.systems import Encoder, System
 from clmsm_lib.procedure import Procedure
 from clmsm_lib.progress import note
 from clmsm_lib.report.results import RESULTS, Result, read_results, scores_table
-from clmsm_lib.storage import MANIFEST, check_not_input, check_replaceable, output_folder, read_versioned
+from clmsm_lib.storage import (
+    MANIFEST,
+    check_not_input,
+    check_replaceable,
+    manifest_of,
+    output_folder,
+    read_versioned,
+)
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -38,7 +45,8 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 Method = str | Callable[..., Any]
-_TRACKING_TASKS = ("propara", "npn", "r2vq", "curd")
+_TRACKING_TASKS = ("propara", "npn", "r2vq", *tracking.WHERE_READERS)
+_SHIPPED = {"default": "tracker", "aqa": "aqa"}
 _WITHOUT_TRIPLETS = ("untouched", "recipes", "recipes-continued", "msm")
 
 
@@ -175,7 +183,7 @@ def finetune(
     out: PathLike | None = None,
     run: Run | None = None,
 ) -> System:
-    """Train on `squad`, `propara`, `npn`, `r2vq`, `curd` or `ara`, a `TrackingData`, or a file of grids.
+    """Train on `squad`, `propara`, `npn`, `r2vq`, `curd`, `xwlp`, `ara`, a `TrackingData`, or a grids file.
 
     `encoder` is a name, a folder, or what `pretrain` gave. By default it is the profile's, untouched, and for
     a file of grids the shipped tracker. `method` is a kind of tracker or aligner, by default the profile's;
@@ -206,14 +214,22 @@ def finetune(
 
 
 def evaluate(
-    *systems: System | Encoder | PathLike, split: str | None = None, intervals: bool = True
+    *systems: System | Encoder | PathLike,
+    task: str | None = None,
+    split: str | None = None,
+    intervals: bool = True,
 ) -> "DataFrame":
     """Score what `finetune` or `pretrain` gave, record that in the run's results, and return the scores.
 
     The default split is dev, where there is one. An encoder is scored on its held-out dishes. A path is a
     file of ProPara predictions, which is scored on test by default, and is not recorded. Only its
     `intervals` can be left out.
+
+    With the `task` `curd` or `xwlp`, each system is a trained tracker: "default", "aqa", or a folder. They
+    are scored as they are, and then the rule that everything is in the vessel named last. None is recorded.
     """
+    if task is not None:
+        return scores_table(_questioned(systems or ["default"], task, split or "dev", intervals))
     found = []
     for each in systems:
         if not isinstance(each, System | Encoder):
@@ -231,6 +247,21 @@ def evaluate(
         else:
             system.run.build(*system.stages.values())
     return scores_table(found)
+
+
+def as_trained(model: PathLike, data: TrackingData, *, run: Run | None = None) -> System:
+    """A tracker on data that it does not learn from: "default", "aqa", a folder, or what `finetune` gave."""
+    is_shipped = isinstance(model, str) and model in _SHIPPED
+    folder = shipped.folder(_SHIPPED[str(model)]) if is_shipped else Path(model).expanduser().resolve()
+    if (about := manifest_of(folder)).get("format") not in ("tracker", "case base"):
+        raise InputError(
+            f"There is no tracker {os.fspath(model)!r}. "
+            f"Choose {', '.join(_SHIPPED)}, or a tracker's folder that `clmsm finetune` made."
+        )
+    name = model.name if isinstance(model, System) else str(model) if is_shipped else folder.name
+    base = f"{Path(about['adapters']['base']).name}, adapters" if "adapters" in about else "as stored"
+    stages = {about.get("seed", 0): tracking.applied(data, Source(name, folder))}
+    return System(run or Run.open(), name, data, stages, base, lambda: "no further training")
 
 
 def results(run: Run | str | None = None) -> "DataFrame":
@@ -324,8 +355,8 @@ def _tracking_data(task: object, run: Run) -> TrackingData:
         return task
     if task == "propara":
         return tracking.propara(run.source("propara"))
-    if task == "curd":
-        return tracking.where(run.source("curd"))
+    if isinstance(task, str) and task in tracking.WHERE_READERS:
+        return tracking.where(run.source(task))
     name = "npn-koala" if catalog.find("npn-koala") and not catalog.find("npn") else "npn"
     source = run.source("r2vq") if task == "r2vq" else Source(name, catalog.fetch(name))  # it has no stand-in
     return tracking.cooking(source, run.settings.cooking.folds)
@@ -339,7 +370,7 @@ def _tracker(
     seeds: Sequence[int],
     run: Run,
 ) -> System:
-    is_cooking = data.source.name in ("npn", "npn-koala", "r2vq", "curd")
+    is_cooking = data.source.name in ("npn", "npn-koala", "r2vq", *tracking.WHERE_READERS)
     task = run.settings.cooking if is_cooking else run.settings.propara
     kind: Any = _named(method or task.trackers[0], get_args(TrackerKind))
     if callable(method):
@@ -373,7 +404,8 @@ def _tracker(
 def _own_tracker(file: Path, start: Encoder | None, run: Run) -> System:
     if file != STANDARD_INPUT and not file.exists():
         raise InputError(
-            f"There is no task or file '{file}'. Choose squad, propara, npn, ara, or a file of grids."
+            f"There is no task or file '{file}'. "
+            "Choose squad, propara, npn, curd, xwlp, ara, or a file of grids."
         )
     if not (grids := [grid for grid in read_grids(file) if grid.tracks]):
         raise InputError(f"{file} labels no entity. Correct the output of `clmsm track --format json`.")
@@ -394,8 +426,27 @@ def _scored_file(file: Path, split: str, intervals: bool) -> Result:
         raise InputError(f"{file} does not fit the {split} split. {error}") from None
     if split != "test":
         note("Outside the test split, the sentence-level scores are unofficial.")
+    return _unrecorded(data, file.name, split, measured, intervals)
+
+
+def _questioned(models: Iterable[PathLike], task: str, split: str, intervals: bool) -> list[Result]:
+    from clmsm_lib.tracking.baselines import last_named_vessel
+
+    if task not in tracking.WHERE_READERS:
+        raise InputError(f"{task!r} has no where-questions. Choose {' or '.join(tracking.WHERE_READERS)}.")
+    data = tracking.where(Source(task, catalog.fetch(task)), parts=[split])
+    if not data.grids(split):
+        raise InputError(f"{data.label} has no questions in a split {split!r}. Choose train, dev or test.")
+    systems = [*(as_trained(model, data) for model in models), finetune(data, method=last_named_vessel)]
+    return [_unrecorded(data, each.name, split, each.measure(split), intervals) for each in systems]
+
+
+def _unrecorded(
+    data: TrackingData, name: str, split: str, measured: dict[str, Measurement], intervals: bool
+) -> Result:
     nan = float("nan")
     scores = {
-        name: own.estimate() if intervals else Estimate(own.value, nan, nan) for name, own in measured.items()
+        score: own.estimate() if intervals else Estimate(own.value, nan, nan)
+        for score, own in measured.items()
     }
-    return Result("propara", file.name, split, data.label, "", "", (0,), scores)
+    return Result(data.task, name, split, data.label, "", "", (0,), scores)

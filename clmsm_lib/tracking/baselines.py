@@ -1,5 +1,6 @@
 """Trackers that understand nothing, to show what a score is worth. Each is fitted to training grids."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -27,7 +28,25 @@ def most_common_location(train: Iterable[Grid]) -> Tracker:
 
 def last_mentioned_location(train: Iterable[Grid]) -> Tracker:
     """Everything is in the training location that the text named last, and before that in the commonest."""
-    places = _places(train)
+    return _last_of(_places(train))
+
+
+def last_named_vessel(train: Iterable[Grid]) -> Tracker:
+    """The same, where labels are noisy: a vessel's word must end a location in two training procedures."""
+    procedures = Counter(
+        word
+        for grid in train
+        for word in dict.fromkeys(
+            last
+            for track in grid.tracks
+            for state in track.states
+            for last in re.findall(r"\b[a-z]{3,}\b", state.lower())[-1:]
+        )
+    )
+    return _last_of([word for word, count in procedures.most_common() if count > 1] or [UNKNOWN])
+
+
+def _last_of(places: Sequence[str]) -> Tracker:
     known = {keys_of(place)[-1]: place for place in reversed(places)}
 
     def track(procedure: Procedure, entities: Sequence[str]) -> Grid:

@@ -7,9 +7,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from clmsm_lib import InputError
+from clmsm_lib.cli.experiments import fetch
 from clmsm_lib.data import catalog
 from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.pipeline.run import Run
+from clmsm_lib.pipeline.stages.tracking import cooking_data
 from clmsm_lib.storage import digest_of_path
 
 
@@ -39,8 +41,11 @@ def upstream(tmp_path, monkeypatch):
         monkeypatch.delenv("CLMSM_DATA", raising=False)
         monkeypatch.delenv("CLMSM_OFFLINE", raising=False)
         base, known = f"http://127.0.0.1:{server.server_port}/{name}", CATALOG[name]
-        downloads = tuple(replace(each, url=f"{base}/{file or each.path}") for each in known.downloads)
-        monkeypatch.setitem(CATALOG, name, replace(known, downloads=downloads))
+        moved = {
+            key: tuple(replace(each, url=f"{base}/{file or each.path}") for each in getattr(known, key))
+            for key in ("downloads", "on_request")
+        }
+        monkeypatch.setitem(CATALOG, name, replace(known, **moved))
 
     yield served, point, server
     server.shutdown()
@@ -69,6 +74,34 @@ def test_ara_is_unpacked_from_an_archive_and_nothing_lands_outside(public, upstr
     point("ara", "ara.tar.gz")
     assert digest_of_path(catalog.fetch("ara")) == digest_of_path(original)
     assert not list(tmp_path.rglob("outside.conllu"))
+
+
+@pytest.mark.parametrize(("name", "inside"), [("curd", "annotated_recipes"), ("xwlp", "data")])
+def test_annotations_are_unpacked_and_pass_their_checks(name, inside, public, upstream):
+    served, point, _ = upstream
+    (served / name).mkdir()
+    with tarfile.open(served / name / "all.tar.gz", "w:gz", compresslevel=1) as archive:
+        archive.add(original := public(name), f"commit/{inside}")
+        archive.addfile(tarfile.TarInfo(f"commit/{inside}/.svn/entries"))
+    point(name, "all.tar.gz")
+    (pattern,) = CATALOG[name].needs
+    assert len([*catalog.fetch(name).glob(pattern)]) == len([*original.glob(pattern)])
+
+
+def test_koalas_split_comes_only_on_request_and_is_checked_by_gits_hash(upstream, monkeypatch):
+    served, point, _ = upstream
+    (served / "npn-koala").mkdir()
+    (served / "npn-koala" / "any").write_bytes(b"test content\n")
+    point("npn-koala", "any")
+    assert not CATALOG["npn-koala"].downloads
+    with pytest.raises(InputError, match=r"lacks train\.json, dev\.json, test\.json.*expected content"):
+        fetch(["npn-koala"])
+
+    known, blob = CATALOG["npn-koala"], "d670460b4b4aece5915caf5c68d12f560a9fe3e4"  # from git hash-object
+    files = tuple(replace(each, digest=blob) for each in known.on_request)
+    monkeypatch.setitem(CATALOG, "npn-koala", replace(known, on_request=files))
+    fetch(["npn-koala"])
+    assert [data.task for data in cooking_data(Run.open("quick"))] == ["npn-koala"]
 
 
 @pytest.mark.parametrize(

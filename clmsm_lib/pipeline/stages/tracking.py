@@ -24,6 +24,7 @@ from clmsm_lib.data.propara import (
 )
 from clmsm_lib.data.sample import sample_cooking_grids, sample_processes, sample_questions
 from clmsm_lib.data.where import Questioned
+from clmsm_lib.data.xwlp import read_xwlp
 from clmsm_lib.metrics.accuracy import location_accuracy, location_change_f1, questions_of
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.metrics.propara import measure
@@ -33,9 +34,10 @@ from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.corpus import named_encoder
 from clmsm_lib.procedure import UNKNOWN, UNLABELLED, BatchTracker, Grid, Track, Tracker
 from clmsm_lib.progress import note
-from clmsm_lib.storage import cache_folder
+from clmsm_lib.storage import cache_folder, manifest_of
 
 EXCHANGES = "exchanges.json"
+WHERE_READERS = {"curd": read_curd, "xwlp": read_xwlp}
 _SAMPLE_RECIPES = 30
 _TOKENS_A_LABEL = {"one-pass": 25, "tslm": 200}
 
@@ -193,14 +195,16 @@ def cooking_data(run: Run) -> list[TrackingData]:
 @cache
 def where_questions(source: Source) -> dict[str, Questioned]:
     """By the procedure's id."""
-    found = read_curd(source.found) if source.found else sample_questions(_SAMPLE_RECIPES)
+    found = WHERE_READERS[source.name](source.found) if source.found else sample_questions(_SAMPLE_RECIPES)
     return {each.grid.procedure.id: each for each in found}
 
 
-def where(source: Source, folds: int = 0, sparse: bool = True) -> TrackingData:
-    """CURD, or the sample's recipes, scored by where-questions.
+def where(
+    source: Source, folds: int = 0, sparse: bool = True, parts: Sequence[str] = ("dev", "test")
+) -> TrackingData:
+    """CURD, X-WLP or the sample's recipes, whose `parts` are scored by where-questions.
 
-    With `folds`, train and dev are cross-validated by recipe, and test is not used. The annotations often
+    With `folds`, train and dev are cross-validated by procedure, and test is not used. The annotations often
     leave a vessel out, so `sparse` grids leave those cells unlabelled; the others call them unknown.
     """
 
@@ -210,17 +214,18 @@ def where(source: Source, folds: int = 0, sparse: bool = True) -> TrackingData:
         )
 
     def load() -> list[Fold]:
-        parts: dict[str, list[Grid]] = {"train": [], "dev": [], "test": []}
+        grids: dict[str, list[Grid]] = {"train": [], "dev": [], "test": []}
         for each in where_questions(source).values():
-            parts[each.split].append(Grid(each.grid.procedure, tuple(map(labels, each.grid.tracks))))
-        return _folds(parts["train"] + parts["dev"], folds) if folds else [parts]
+            grids[each.split].append(Grid(each.grid.procedure, tuple(map(labels, each.grid.tracks))))
+        return _folds(grids["train"] + grids["dev"], folds) if folds else [grids]
 
     def score(split: str, gold: Sequence[Grid], seeds: Sequence[Sequence[Row]]) -> dict[str, Measurement]:
         procedures = [grid.procedure for grid in gold]
         questions = [where_questions(source)[procedure.id].questions for procedure in procedures]
         return measure_where(questions, [grids_of(rows, procedures) for rows in seeds])
 
-    splits = {"test": f"{folds} folds by recipe"} if folds else {"dev": "dev", "test": "test"}
+    unit = "protocol" if source.name == "xwlp" else "recipe"
+    splits = {"test": f"{folds} folds by {unit}"} if folds else {part: part for part in parts}
     task = "sample-" * source.is_sample + source.name
     tokens = {kind: 4_000 * max(1, folds) * each for kind, each in _TOKENS_A_LABEL.items()}
     return TrackingData(task, source.label, source, load, score, MEAN, splits, sparse, tokens)
@@ -287,6 +292,23 @@ def fitted(data: TrackingData, fit: Callable[[Sequence[Grid]], Tracker]) -> Stag
         "fitted", lambda folder: data.predict(lambda fold: one_by_one(fit(fold["train"])), folder)
     )
     return replace(stage, code=(stage.code, fit))
+
+
+def applied(data: TrackingData, model: Source) -> Stage:
+    """The predictions of a stored tracker or case base, which learns nothing from this data."""
+
+    def build(folder: Path) -> None:
+        if manifest_of(model.path).get("format") == "case base":
+            from clmsm_lib.analogy.tracker import load_case_base
+
+            track_all = one_by_one(load_case_base(model.path).track)
+        else:
+            from clmsm_lib.tracking.stored import load_tracker
+
+            track_all = load_tracker(model.path).track_all
+        data.predict(lambda _: track_all, folder)
+
+    return data.stage("applied", build, model)
 
 
 def few_shot(data: TrackingData, settings: LlmSettings, shots: int) -> Stage:

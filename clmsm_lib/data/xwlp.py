@@ -1,0 +1,69 @@
+"""X-WLP: laboratory protocols that people annotated with process graphs (Tamari et al., 2021)."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from clmsm_lib.data.files import known_layout, read_json
+from clmsm_lib.data.where import Question, Questioned, head_of
+from clmsm_lib.procedure import UNKNOWN, Grid, Procedure, Track
+
+_REAGENT, _VESSELS = "rg", ("loc", "d")
+
+
+def read_xwlp(folder: Path) -> list[Questioned]:
+    """The protocols that give a question. In the grids, a reagent stays put until it is transferred again."""
+    protocols = []
+    for path in sorted(folder.glob("*/[!.]*.peg")):
+        with known_layout(path):
+            protocols.append(_protocol(read_json(path), path.stem))
+    return [protocol for protocol in protocols if protocol.questions]
+
+
+def _protocol(graph: dict[str, Any], name: str) -> Questioned:
+    title, *steps = sentences = graph["graph"]["sentences"]
+    nodes = {node["id"]: node["data"] for node in graph["nodes"]}
+    last = {(entity, step): places for entity, step, places in _transfers(nodes, sentences) if step}
+    questions = []
+    for (entity, step), places in last.items():
+        if places:
+            is_named = any(head_of(place) in sentences[step].lower() for place in places)
+            questions.append(Question(entity, step, places, "named" if is_named else "implied"))
+    tracks = []
+    for entity in dict.fromkeys(question.entity for question in questions):
+        states = [UNKNOWN]
+        for step in range(1, len(sentences)):
+            states.append(next(iter(last.get((entity, step), states[-1:])), UNKNOWN))
+        tracks.append(Track(entity, tuple(states)))
+    procedure = Procedure(tuple(steps), title, id=name, topic=name)
+    return Questioned(Grid(procedure, tuple(tracks)), tuple(questions))
+
+
+def _transfers(nodes: dict[str, Any], sentences: list[str]) -> Iterator[tuple[str, int, tuple[str, ...]]]:
+    """Each transferred reagent, with the sentence and all the names of its new vessel, if that is known."""
+    events = sorted((node for node in nodes.values() if "step" in node), key=lambda node: node["step"])
+    types = {key: node["type"] for key, node in nodes.items()}  # some inputs are no node
+    names = {key: " ".join(node["display_name"].split()) for key, node in nodes.items()}
+    mentions = {key: frozenset([key]) for key in nodes}
+    for event in events:
+        pair = [event["inputs"].get(slot) for slot in "ab"]
+        if event["type"] == "co_ref_of" and len({types.get(key) == _REAGENT for key in pair}) == 1:
+            joined = frozenset[str]().union(*(mentions.get(key, ()) for key in pair))
+            mentions.update(dict.fromkeys(joined, joined))
+
+    lies_in: dict[frozenset[str] | None, str | None] = {}
+    for event in events:
+        inputs = event["inputs"]
+        if event["type"] == "located_at" and types.get(inputs["b"]) in _VESSELS and inputs["a"] in nodes:
+            lies_in[mentions[inputs["a"]]] = inputs["b"]
+        if event["type"] != "transfer_op" or not event["word_spans"]:
+            continue
+        step, site = event["word_spans"][0][0], inputs.get("site")
+        if step >= len(sentences) or event["display_name"].lower() not in sentences[step].lower():
+            continue  # the span is wrong
+        vessel = site if types.get(site) in _VESSELS else lies_in.get(mentions.get(site))
+        places = [names[vessel], *sorted(names[key] for key in mentions[vessel])] if vessel else []
+        for reagent in (inputs[slot] for slot in "abc" if types.get(inputs.get(slot)) == _REAGENT):
+            if vessel:
+                lies_in[mentions[reagent]] = vessel
+            yield names[reagent], step, tuple(dict.fromkeys(places))
