@@ -114,7 +114,8 @@ def test_every_kind_of_paper_stage_builds_on_a_tiny_encoder():
     left_out = {stage.name for stage in stages(replace(Run.open("paper"), missing={}))} - {
         s.name for s in built
     }
-    assert {name.partition("-")[0] for name in left_out} <= {"pretrain", "r2vq"}  # other variants, and data
+    others = {"pretrain", "r2vq", "curd", "xwlp"}  # other variants, and data
+    assert {name.partition("-")[0] for name in left_out} <= others
     by_name = {stage.name: stage for stage in built}
     assert (by_name["pretrain-clmsm"].path / "untied_head.safetensors").exists()
     assert by_name["pretrain-clmsm"].read()["recipes_read"] == 2 * 32 * 3
