@@ -79,6 +79,10 @@ class Optimiser(Section):
 class PretrainingSettings(Section):
     mlm_head: Literal["own", "untied"] = "own"
     """`untied` predicts through a new linear layer, as the authors' script does."""
+    predicted_tokens: NonNegativeInt = 0
+    """Predict only this many of the corpus's commonest tokens, and train only their vectors; 0 for all."""
+    dropout: bool = True
+    """False turns off all dropout. A small encoder that reads a recipe once or twice needs none."""
     attention_dropout: bool = False
     max_tokens: int = Field(default=512, ge=16)
     """Longer recipes are cut at a step boundary."""
@@ -94,6 +98,8 @@ class PretrainingSettings(Section):
     alpha: NonNegativeFloat = 0.05
     margin: PositiveFloat = 1.0
     optimiser: Optimiser = Optimiser(learning_rate=1e-4, head_learning_rate=2e-3)
+    snapshots: NonNegativeInt = 0
+    """Also keep the encoder after a third of its updates, after a ninth, and so on, this many times."""
     held_out_triplets: PositiveInt = 120
     seed: NonNegativeInt = 0
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +125,9 @@ def write_tokens(corpus: Corpus, tokenizer: Any, folder: Path) -> None:
     def batches() -> Iterator[pa.ListArray]:
         with bar(None, "Tokenising", total=len(corpus)) as done:
             for recipes in corpus.step_batches():
-                steps = _encode(backend, pa.array(chain.from_iterable(recipes), pa.string()), by_word)
+                # RoBERTa's tokens hold the space before a word, so each step gets the one that would join it.
+                texts = (f" {step}" if at else step for recipe in recipes for at, step in enumerate(recipe))
+                steps = _encode(backend, pa.array(texts, pa.string()), by_word)
                 yield pa.ListArray.from_arrays(np.cumsum([0, *map(len, recipes)], dtype=np.int32), steps)
                 done.update(len(recipes))
 

@@ -11,6 +11,7 @@ from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.pipeline.cache import Input, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.report.results import Result
+from clmsm_lib.storage import manifest_of
 
 
 class Benchmark(Hashable, Protocol):
@@ -121,4 +122,4 @@ class Encoder:
     @property
     def summary(self) -> dict[str, Any]:
         """Its budget, its settings and the history of its losses."""
-        return self.weights.read() if isinstance(self.weights, Stage) else {}
+        return manifest_of(self.path)

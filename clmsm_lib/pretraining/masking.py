@@ -15,10 +15,13 @@ MLM_RATE = 0.15
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """With `columns`, the head predicts only some tokens: each token's column in the logits, or −1."""
+
     first: int
     last: int
     mask: int
     size: int
+    columns: np.ndarray | None = None
 
     @classmethod
     def of(cls, tokenizer: Any) -> "Vocabulary":
@@ -27,7 +30,7 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Masked:
-    """A recipe as the encoder reads it. `targets` are the true tokens at `positions`."""
+    """A recipe as the encoder reads it. `targets` are the logits' columns for the tokens at `positions`."""
 
     ids: np.ndarray
     positions: np.ndarray
@@ -86,4 +89,7 @@ def mask(
     if masking is token_mask:  # BERT's rule: a tenth stay as they are, and a tenth become random tokens
         draws, random = rng.random(len(positions)), rng.integers(vocabulary.size, size=len(positions))
         ids[positions] = np.select([draws < 0.1, draws < 0.2], [targets, random], vocabulary.mask)
+    if vocabulary.columns is not None:  # a rare token stays hidden, but adds no loss
+        targets = vocabulary.columns[targets]
+        positions, targets = positions[targets >= 0], targets[targets >= 0]
     return Masked(ids, positions, targets)

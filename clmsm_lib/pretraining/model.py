@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from transformers import AutoModelForMaskedLM
 from clmsm_lib.errors import InputError
 from clmsm_lib.pretraining.objectives import Loss, Outputs, masked_loss, triplet_loss
 from clmsm_lib.pretraining.packing import ARCHITECTURES, Packed, PackedLayers, to_device
+from clmsm_lib.pretraining.vocabulary import Narrowing
 from clmsm_lib.training.encoders import load_model, loading, save_encoder
 
 _UNTIED = "untied_head.safetensors"
@@ -37,11 +39,16 @@ class Pretrainer(nn.Module):
     def __init__(self, whole: Any, alpha: float = 0.05, margin: float = 1.0, packing: bool = True) -> None:
         super().__init__()
         self.encoder = whole.base_model
-        self.head = nn.ModuleList(part for part in whole.children() if part is not self.encoder)
+        self.head = self._head_of(whole)
         self.untied: nn.Linear | None = None
         self.alpha, self.margin = alpha, margin
         self.packed = PackedLayers() if packing and whole.config.model_type in ARCHITECTURES else None
         self._whole = (whole,)  # in a tuple, so that its weights are not registered twice
+        self._narrowing: Narrowing | None = None
+
+    @staticmethod
+    def _head_of(whole: Any) -> nn.ModuleList:
+        return nn.ModuleList(part for part in whole.children() if part is not whole.base_model)
 
     @classmethod
     def load(cls, folder: Path, alpha: float = 0.05, margin: float = 1.0) -> tuple["Pretrainer", bool]:
@@ -55,9 +62,19 @@ class Pretrainer(nn.Module):
         return model.eval(), head.isdisjoint(report["missing_keys"])
 
     def save(self, tokenizer: Any, folder: Path) -> None:
+        if self._narrowing:
+            self._narrowing.widen()
         save_encoder(self._whole[0], tokenizer, folder)
+        if self._narrowing:
+            self._narrowing.narrow()
         if self.untied:
             save_file(self.untied.state_dict(), folder / _UNTIED)
+
+    def predict_only(self, columns: np.ndarray) -> None:
+        """From now on the logits have only these columns. What `save` writes still has them all."""
+        self._narrowing = Narrowing(self._whole[0], columns)
+        self._narrowing.narrow()
+        self.head = self._head_of(self._whole[0])
 
     def untie(self) -> nn.Linear:
         """Predict through a new linear layer from now on."""
@@ -65,11 +82,11 @@ class Pretrainer(nn.Module):
         return self.untied
 
     @torch.no_grad()
-    def start_head(self, counts: Tensor) -> None:
+    def start_head(self, counts: np.ndarray) -> None:
         """Freeze the encoder, and start a new head at the tokens' frequencies."""
         self.encoder.requires_grad_(False)
         if (bias := self._whole[0].get_output_embeddings().bias) is not None:
-            bias.copy_((counts / counts.sum()).log())
+            bias.copy_(torch.from_numpy(np.log((counts + 0.01) / counts.sum())))
 
     def read(self, packed: Packed) -> tuple[Tensor, Tensor]:
         """Each recipe's vector [R, H], and the logits at the masked tokens [M, V]."""

@@ -1,11 +1,11 @@
-"""Pre-training, in one process or several, and its two objectives on dishes that it never saw."""
+"""Pre-training, in one process or several."""
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, count
@@ -15,24 +15,22 @@ import numpy as np
 import torch
 from accelerate import PartialState
 from pydantic import ImportString, ValidationError
-from torch import Tensor
 
 from clmsm_lib.config import PretrainingSettings, Section, Speed
 from clmsm_lib.corpus.store import Tokens
 from clmsm_lib.corpus.triplets import read_triplets
 from clmsm_lib.errors import InputError
 from clmsm_lib.pretraining.batches import TripletLoader, shortest
-from clmsm_lib.pretraining.masking import Masked, Vocabulary, step_mask, token_mask
+from clmsm_lib.pretraining.masking import Vocabulary, token_mask
 from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.objectives import MLM, OBJECTIVES, Objective
-from clmsm_lib.pretraining.packing import Packed, pack
-from clmsm_lib.storage import MANIFEST, write_text, write_versioned
-from clmsm_lib.training.encoders import best_device, load_tokenizer, set_dropout, window
+from clmsm_lib.pretraining.vocabulary import columns_of, token_counts
+from clmsm_lib.storage import MANIFEST, RESUMABLE, write_text, write_versioned
+from clmsm_lib.training.encoders import load_tokenizer, set_dropout, window
 from clmsm_lib.training.loop import History, Task, train
-from clmsm_lib.training.schedule import split_by_tokens
 
 FORMAT, VERSION = "pre-trained encoder", 1
-_RECIPES_FOR_FREQUENCIES, _TOKENS_A_SCORING_PASS = 3000, 2048
+SNAPSHOTS = "snapshots"
 _TORCHRUN = (sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1")
 
 
@@ -76,6 +74,7 @@ def pretrain(job: Job) -> None:
     torch.manual_seed(job.settings.seed)
     model, has_head = Pretrainer.load(job.encoder, job.settings.alpha, job.settings.margin)
     tokenizer, tokens = load_tokenizer(job.encoder), Tokens(job.tokens)
+    parameters = sum(weight.numel() for weight in model.parameters())
     most = min(job.settings.max_tokens, window(model.encoder))
     settings = job.settings.model_copy(update={"max_tokens": most})
     loader, updates = _loader(
@@ -84,30 +83,44 @@ def pretrain(job: Job) -> None:
     objectives = [
         Objective(job.masking or own.masking, job.loss or own.loss) for own in OBJECTIVES[job.variant]
     ]
-    optimiser = settings.optimiser
+    optimiser, size = settings.optimiser, model.encoder.config.vocab_size
     if job.variant == "untouched" and not has_head:
         objectives, updates = [MLM], settings.head_updates
-        model.start_head(_token_counts(loader, model.encoder.config.vocab_size))
+        model.start_head(token_counts(tokens, _training_rows(job, tokens), size))
     else:
         optimiser = optimiser.model_copy(update={"head_learning_rate": 0})
     if settings.mlm_head == "untied" and any(each.masking not in (None, token_mask) for each in objectives):
         model.untie()
-    set_dropout(model, settings.attention_dropout)
+    elif job.variant != "untouched" and 0 < settings.predicted_tokens < size:
+        counts = token_counts(tokens, _training_rows(job, tokens), size)
+        columns = columns_of(counts, settings.predicted_tokens, tokenizer.all_special_ids)
+        loader = replace(loader, vocabulary=replace(loader.vocabulary, columns=columns))
+        model.predict_only(columns)
+    set_dropout(model, settings.attention_dropout, anywhere=settings.dropout)
     if job.speed.compile and model.packed:
         model.packed.compile()
 
     history: History = []
+    kept = job.out / RESUMABLE / SNAPSHOTS
+
+    def keep_snapshot(first: int, done: int) -> None:
+        if first + done in (updates // 3**back for back in range(1, settings.snapshots + 1)):
+            model.save(tokenizer, kept / str(first + done))
+
     for index, objective in enumerate(objectives):
         first, end = (updates * part // len(objectives) for part in (index, index + 1))
         update = partial(loader.update, objective, first, job.speed.micro_batch_tokens)
         name, seed = f"{job.variant}-{index + 1}", settings.seed + first
-        task = Task(name, model, update, end - first, loader.updates_per_epoch, seed)
+        after = partial(keep_snapshot, first)
+        task = Task(name, model, update, end - first, loader.updates_per_epoch, seed, after_update=after)
         history += [
             {**row, "update": first + row["update"]} for row in train(task, optimiser, job.speed, job.out)
         ]
 
     if PartialState(cpu=not torch.cuda.is_available()).is_main_process:
         model.save(tokenizer, job.out)
+        if kept.exists():
+            shutil.copytree(kept, job.out / SNAPSHOTS)
         rows = np.fromiter(
             (row for update in range(len(history)) for row in loader.rows(update).flat), np.int32
         )
@@ -117,7 +130,7 @@ def pretrain(job: Job) -> None:
             "tokens": sum(row["tokens"] for row in history),
             "recipes_read": len(rows),
             "recipes_cut": int((tokens.lengths[rows] + 2 > settings.max_tokens).sum()),
-            "parameters": sum(weight.numel() for weight in model.parameters()),
+            "parameters": parameters,
             "settings": settings.model_dump(mode="json"),
             "history": history,
         }
@@ -129,7 +142,7 @@ def _loader(job: Job, empty: TripletLoader) -> tuple[TripletLoader, int]:
     settings, lengths = empty.settings, empty.tokens.lengths
     triplets, is_mlm = job.triplets and read_triplets(job.triplets), job.variant in ("untouched", "recipes")
     if is_mlm or not triplets:  # any three recipes will do
-        rows = triplets.training_rows if triplets else np.arange(len(lengths))
+        rows = _training_rows(job, empty.tokens)
         rows = rows[shortest(lengths[rows], settings.shortest_share)]
         rows = np.random.default_rng([settings.seed, job.variant == "recipes"]).permutation(rows)
         loader = replace(empty, triplets=np.resize(rows, (max(1, len(rows) // 3), 3)))
@@ -146,50 +159,8 @@ def _loader(job: Job, empty: TripletLoader) -> tuple[TripletLoader, int]:
     return easy, next(done for done, total in spent if total + easy.size(done) / 2 >= budget)
 
 
-def _token_counts(loader: TripletLoader, vocabulary_size: int) -> Tensor:
-    rows = loader.triplets.flatten()[:_RECIPES_FOR_FREQUENCIES].tolist()
-    seen = np.concatenate([step for row in rows for step in loader.tokens[row]])
-    return torch.from_numpy(np.bincount(seen, minlength=vocabulary_size) + 0.01)
-
-
-def score_held_out(
-    encoder: Path, tokens: Tokens, triplets: np.ndarray, settings: PretrainingSettings
-) -> dict[str, list[list[float]]]:
-    """A row for each of `held_out_triplets` triplets, from the shortest share if that has enough.
-
-    `masked` holds the anchor's summed masked-step loss and its masked tokens; the masks are the same for
-    every encoder. `triplet` holds whether the unmasked anchor is nearer its positive, and 1.
-    """
-    if not len(triplets):
-        raise InputError("No held-out dish has a triplet. Raise triplets.held_out_share.")
-    model, vocabulary = Pretrainer.load(encoder)[0].to(best_device()), Vocabulary.of(load_tokenizer(encoder))
-    share = max(settings.shortest_share, settings.held_out_triplets / len(triplets))
-    triplets = triplets[shortest(tokens.lengths[triplets].sum(axis=1), share)][: settings.held_out_triplets]
-    fixed = PretrainingSettings(max_tokens=min(settings.max_tokens, window(model.encoder)), seed=0)
-    loader = TripletLoader(tokens, triplets, vocabulary, fixed)
-
-    rows, where = np.unique(triplets.flatten(), return_inverse=True)
-    vectors = torch.cat(
-        [own for _, own, _ in _read(model, [loader.masked(row, None) for row in rows.tolist()])]
-    )
-    anchor, positive, negative = vectors[where].unflatten(0, (-1, 3)).unbind(1)
-    is_nearer = (anchor - positive).norm(dim=1) < (anchor - negative).norm(dim=1)
-
-    anchors, losses = [loader.masked(row, step_mask, row) for row in triplets[:, 0].tolist()], []
-    for packed, _, logits in _read(model, anchors):
-        token_losses = torch.nn.functional.cross_entropy(logits, packed.targets, reduction="none")
-        losses += logits.new_zeros(len(packed.lengths)).index_add(0, packed.owners, token_losses).tolist()
-    return {
-        "masked": [[loss, len(each.targets)] for loss, each in zip(losses, anchors, strict=True)],
-        "triplet": [[int(nearer), 1] for nearer in is_nearer.tolist()],
-    }
-
-
-@torch.inference_mode()
-def _read(model: Pretrainer, recipes: Sequence[Masked]) -> Iterator[tuple[Packed, Tensor, Tensor]]:
-    for group in split_by_tokens(recipes, [len(recipe.ids) for recipe in recipes], _TOKENS_A_SCORING_PASS):
-        packed = pack(group).to(model.encoder.device)
-        yield packed, *model.read(packed)
+def _training_rows(job: Job, tokens: Tokens) -> np.ndarray:
+    return read_triplets(job.triplets).training_rows if job.triplets else np.arange(len(tokens))
 
 
 def _end_with_the_run() -> None:

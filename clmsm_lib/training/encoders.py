@@ -1,10 +1,11 @@
-"""Finding and loading encoders. Only safetensors weights are read, and no remote code is run."""
+"""Finding and loading encoders. Only their weights are read, and no code of theirs is run."""
 
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,10 @@ from clmsm_lib.errors import InputError
 from clmsm_lib.progress import note
 from clmsm_lib.storage import MANIFEST, lacks_weights, write_json
 
-_MODEL_FILES = ["*.json", "*.txt", "*.jinja", "model*.safetensors"]
+_MODEL_FILES = ["*.json", "*.txt", "*.jinja"]
+_WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 _LAYER = re.compile(r"\blayers?\.(\d+)\.")
-WEIGHTS_ALONE = {"use_safetensors": True, "trust_remote_code": False, "use_kernels": False}
+WEIGHTS_ALONE = {"weights_only": True, "trust_remote_code": False, "use_kernels": False}
 """For `from_pretrained`, which on a GPU would otherwise download kernels from the Hub and run them."""
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "runs/*"]
 _LEVELS = 1 << 16  # of dropout's random numbers
@@ -43,7 +45,7 @@ def locate_model(name: str) -> Path:
     if Path(name).expanduser().is_dir():
         if not _is_model(Path(name).expanduser()):
             raise InputError(
-                f"{name} is damaged, or is no model's folder: it needs config.json and model.safetensors."
+                f"{name} is damaged, or is no model's folder: it needs config.json, and its weights."
             )
         return Path(name).expanduser()
     pinned = shipped.REVISIONS.get(name)
@@ -56,22 +58,28 @@ def locate_model(name: str) -> Path:
         note(f"Revision {pinned} of {name} cannot be downloaded. Using the cached {folder.name} instead.")
         return folder
     raise InputError(
-        f"{name!r} is neither a folder nor a model with safetensors weights that could be downloaded. "
+        f"{name!r} is neither a folder nor a model that could be downloaded. "
         "Check the name and the connection: a model is downloaded once, at its first use."
     )
 
 
 def _snapshot(name: str, revision: str | None, local: bool) -> Path | None:
-    files: dict[str, Any] = {"allow_patterns": _MODEL_FILES, "ignore_patterns": _OTHER_RUNTIMES}
-    try:
-        folder = Path(snapshot_download(name, revision=revision, local_files_only=local, **files))
-    except Exception:  # the hub's errors come from several HTTP libraries, and share no base class
-        return None
-    return folder if _is_model(folder) else None
+    """PyTorch's own weights are downloaded only for a model that has no safetensors."""
+    for weights in _WEIGHT_FILES:
+        files: dict[str, Any] = {
+            "allow_patterns": [*_MODEL_FILES, weights],
+            "ignore_patterns": _OTHER_RUNTIMES,
+        }
+        # The hub's errors come from several HTTP libraries, and share no base class.
+        with suppress(Exception):
+            folder = Path(snapshot_download(name, revision=revision, local_files_only=local, **files))
+            if _is_model(folder):
+                return folder
+    return None
 
 
 def _is_model(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and any(folder.glob("model*.safetensors"))
+    return (folder / "config.json").is_file() and any(any(folder.glob(name)) for name in _WEIGHT_FILES)
 
 
 @contextmanager
@@ -81,7 +89,15 @@ def loading(folder: Path) -> Iterator[None]:
         if lacks_weights(folder):
             raise OSError("a file of weights is missing")
         yield
-    except (OSError, ValueError, LookupError, SafetensorError) as error:
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        EOFError,
+        RuntimeError,
+        SafetensorError,
+        UnpicklingError,
+    ) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(
             f"{folder} is damaged, or is no model that can be loaded ({cause}). Copy or download it again."
@@ -220,11 +236,11 @@ class _Dropout(nn.Dropout):
         return dropout(input, self.p) if self.training else input
 
 
-def set_dropout(model: nn.Module, in_attention: bool) -> None:
+def set_dropout(model: nn.Module, in_attention: bool, anywhere: bool = True) -> None:
     """Give a model the cheap dropout, and none over attention weights unless `in_attention`."""
     for module in list(model.modules()):
         for name, child in module.named_children():
             if isinstance(child, nn.Dropout):
                 over_weights = type(module).__name__.endswith("SelfAttention")
-                replacement = _Dropout(child.p if in_attention or not over_weights else 0.0)
+                replacement = _Dropout(child.p * (anywhere and (in_attention or not over_weights)))
                 setattr(module, name, replacement.train(child.training))

@@ -55,7 +55,8 @@ class Task:
     `model(batch)` returns named scalars, among them `loss`, each scaled so that its sum over all passes
     of an update, in all processes, is the update's value. `update(number, process, processes)` must
     depend on nothing else, so that a resumed run repeats an unbroken one. Weights under `model.encoder`
-    get the learning rate and all others the head's. `validate` runs after each epoch.
+    get the learning rate and all others the head's. `validate` runs after each epoch, and
+    `after_update` gets the number of updates done, in the main process.
     """
 
     name: str
@@ -66,6 +67,7 @@ class Task:
     seed: int
     validate: Callable[[], float] | None = None
     keep_best: bool = False
+    after_update: Callable[[int], None] | None = None
 
 
 class Stepper:
@@ -121,11 +123,15 @@ def train(task: Task, settings: Optimiser, speed: Speed, folder: Path) -> Histor
     for number in range(len(history), task.updates):
         process = accelerator.process_index
         torch.manual_seed(int(np.random.SeedSequence([task.seed, number, process]).generate_state(1)[0]))
+        asked = time.monotonic()
         update = task.update(number, process, accelerator.num_processes)
+        log.seconds_on_data += time.monotonic() - asked
         rate = rate_factor(number, task.updates, number // task.updates_per_epoch, settings)
         log.add(stepper.step(update.passes, rate), update.tokens)
 
         done = number + 1
+        if task.after_update and accelerator.is_main_process:
+            task.after_update(done)
         epoch_ended = done % task.updates_per_epoch == 0 or done == task.updates
         if done % read_every and not epoch_ended:
             continue
@@ -163,7 +169,7 @@ class _Log:
     def __init__(self, task: Task, history: History, accelerator: Any, folder: Path) -> None:
         self._name, self._history, self._accelerator, self._folder = task.name, history, accelerator, folder
         self._waiting: list[tuple[Mapping[str, Tensor], int]] = []
-        self._started, self._tokens = time.monotonic(), 0
+        self._started, self._tokens, self.seconds_on_data = time.monotonic(), 0, 0.0
         hidden = None if accelerator.is_main_process else True
         self._bar = bar(None, task.name, total=task.updates, initial=len(history), disable=hidden)
         self._board: Any = None
@@ -186,9 +192,11 @@ class _Log:
                 raise InputError(
                     f"The loss of {self._name} is {row['loss']} at update {len(self._history)}. {_DIVERGED}"
                 )
-            speed = self._tokens / (time.monotonic() - self._started)
-            self._write({**row, "tokens_per_second": speed})
-            self._bar.set_postfix_str(f"loss {row['loss']:.3f}, {speed:,.0f} tokens/s", refresh=False)
+            seconds = time.monotonic() - self._started
+            speed, waiting = self._tokens / seconds, self.seconds_on_data / seconds
+            self._write({**row, "tokens_per_second": speed, "share_waiting_for_data": waiting})
+            status = f"loss {row['loss']:.3f}, {speed:,.0f} tokens/s, {waiting:.0%} waiting for data"
+            self._bar.set_postfix_str(status, refresh=False)
             self._bar.update()
         self._waiting.clear()
 

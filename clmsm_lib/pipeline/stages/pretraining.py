@@ -9,17 +9,25 @@ from typing import Any
 import numpy as np
 
 from clmsm_lib.config import PretrainingSettings, Speed
-from clmsm_lib.corpus.store import Tokens
-from clmsm_lib.corpus.triplets import read_triplets
+from clmsm_lib.corpus.store import Corpus, Tokens
+from clmsm_lib.corpus.triplets import dishes_in, read_triplets
 from clmsm_lib.data.files import read_json
-from clmsm_lib.metrics.intervals import Measurement, ratio
+from clmsm_lib.errors import InputError
+from clmsm_lib.metrics.intervals import Measurement, percentage, ratio
 from clmsm_lib.pipeline.cache import Input, Stage
 from clmsm_lib.storage import write_json
 
+PROBES = {
+    "masked": "masked_step_loss",
+    "step": "true_step",
+    "triplet": "triplet_accuracy",
+    "dish": "same_dish",
+}
 _SCORES = "predictions.json"
 _SHARED = {"attention_dropout", "max_tokens", "shortest_share", "triplets_per_update", "optimiser", "seed"}
-_OWN = {"untouched": {"head_updates"}, "recipes": {"mlm_updates"}}
-_VARIANT = {"updates", "alpha", "margin", "mlm_head"}
+_SHARED |= {"dropout"}
+_OWN = {"untouched": {"head_updates"}, "recipes": {"mlm_updates", "predicted_tokens", "snapshots"}}
+_VARIANT = {"updates", "alpha", "margin", "mlm_head", "predicted_tokens", "snapshots"}
 _PAPER_RECIPES, _TOKENS_A_RECIPE = 2_537_065, 220  # for estimates before the corpus is read
 
 
@@ -59,20 +67,46 @@ def trained(
     )
 
 
-def held_out(encoder: Stage, tokens: Input, triplets: Input, settings: PretrainingSettings) -> Stage:
+def held_out(
+    encoder: Input,
+    tokens: Stage,
+    triplets: Input,
+    settings: PretrainingSettings,
+    *,
+    counts: bool = False,
+    snapshot: int = 0,
+) -> Stage:
+    """The probes of an encoder, or of its `snapshot`-th last snapshot; or with `counts` their baselines."""
+
     def build(folder: Path) -> None:
-        from clmsm_lib.pretraining.train import score_held_out
+        from clmsm_lib.pretraining.masking import Vocabulary
+        from clmsm_lib.pretraining.probes import HeldOut, probe_counts, probe_encoder
+        from clmsm_lib.training.encoders import load_model, load_tokenizer, window
 
-        rows = read_triplets(triplets.path).held_out
-        write_json(folder / _SCORES, score_held_out(encoder.path, Tokens(tokens.path), rows, settings))
+        mined, model = read_triplets(triplets.path), snapshots(encoder.path)[snapshot]
+        if not len(rows := mined.held_out[: settings.held_out_triplets]):
+            raise InputError("No held-out dish has a triplet. Raise triplets.held_out_share.")
+        dishes = dishes_in(Corpus(tokens.inputs[0].path)).of_row.copy()
+        dishes[rows[:, 1]] = dishes[rows[:, 0]]  # where near-equal titles count as one dish
+        most, vocabulary = window(load_model(model)), Vocabulary.of(load_tokenizer(model))
+        held = HeldOut(
+            Tokens(tokens.path), rows, dishes, mined.training_rows, min(most, settings.max_tokens), vocabulary
+        )
+        probed = probe_counts(held) if counts else probe_encoder(model, held)
+        write_json(folder / _SCORES, {**probed, "dishes": dishes[rows[:, 0]].tolist()})
 
-    used = settings.model_dump(include={"max_tokens", "shortest_share", "held_out_triplets"})
-    return Stage("held-out", build, used, (encoder, tokens, triplets))
+    used = {**settings.model_dump(include={"max_tokens", "held_out_triplets"}), "snapshot": snapshot}
+    return Stage("held-out-counts" if counts else "held-out", build, used, (encoder, tokens, triplets))
+
+
+def snapshots(encoder: Path) -> list[Path]:
+    """The encoder, and then its snapshots from the last to the first. Each is named after its update."""
+    return [encoder, *sorted(encoder.glob("snapshots/*"), key=lambda folder: -int(folder.name))]
 
 
 @dataclass(frozen=True)
 class HeldOutDishes:
-    """The two objectives as a `Benchmark`. Its label counts the triplets, so it must wait for them."""
+    """The probes as a `Benchmark`. Its label counts the triplets, so it must wait for them."""
 
     describe: Callable[[], str]
     task = "pretraining"
@@ -91,6 +125,7 @@ class HeldOutDishes:
     def measure(self, split: str, files: Sequence[Path]) -> dict[str, Measurement]:
         seeds = [self.read(split, file) for file in files]
         return {
-            "masked_step_loss": Measurement([np.array(own["masked"]) for own in seeds], ratio),
-            "triplet_accuracy": Measurement([np.array(own["triplet"]) for own in seeds]),
+            name: Measurement([np.array(own[key]) for own in seeds], ratio if key == "masked" else percentage)
+            for key, name in PROBES.items()
+            if key in seeds[0]
         }
