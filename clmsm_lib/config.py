@@ -79,28 +79,30 @@ class Optimiser(Section):
 class PretrainingSettings(Section):
     mlm_head: Literal["own", "untied"] = "own"
     """`untied` predicts through a new linear layer, as the authors' script does."""
-    predicted_tokens: NonNegativeInt = 0
+    predicted_tokens: NonNegativeInt = 3000
     """Predict only this many of the corpus's commonest tokens, and train only their vectors; 0 for all."""
     dropout: bool = True
     """False turns off all dropout. A small encoder that reads a recipe once or twice needs none."""
     attention_dropout: bool = False
     max_tokens: int = Field(default=512, ge=16)
     """Longer recipes are cut at a step boundary."""
-    shortest_share: float = Field(default=0.4, gt=0, le=1)
+    shortest_share: float = Field(default=1.0, gt=0, le=1)
     """Train on this share of the triplets, the shortest ones."""
     triplets_per_update: PositiveInt = 4
     head_updates: NonNegativeInt = 40
     """Updates of the MLM head alone, for an encoder that ships without one."""
-    mlm_updates: NonNegativeInt = 60
+    mlm_updates: NonNegativeInt = 200
     """Updates of plain MLM, which give the RECIPES encoder; 0 for one epoch."""
-    updates: NonNegativeInt = 100
+    updates: NonNegativeInt = 500
     """Updates of CLMSM, or of another variant; 0 for one epoch."""
     alpha: NonNegativeFloat = 0.05
     margin: PositiveFloat = 1.0
-    optimiser: Optimiser = Optimiser(learning_rate=1e-4, head_learning_rate=2e-3)
+    optimiser: Optimiser = Optimiser(learning_rate=3e-4, head_learning_rate=2e-3, warmup=0.05)
+    rate_factors: dict[Variant | Literal["recipes"], PositiveFloat] = Field(default_factory=dict)
+    """What the optimiser's rate is multiplied by, for each variant that is named."""
     snapshots: NonNegativeInt = 0
     """Also keep the encoder after a third of its updates, after a ninth, and so on, this many times."""
-    held_out_triplets: PositiveInt = 120
+    held_out_triplets: PositiveInt = 300
     seed: NonNegativeInt = 0
 
 
@@ -280,16 +282,27 @@ class CookingSettings(TrackingTask):
 
 
 class AblationSettings(Section):
+    """Of the study, which puts every variant through the same measures."""
+
     variants: tuple[Variant, ...] = get_args(Variant)
     """Compared with the untouched encoder, RECIPES and CLMSM, which are always there."""
-    updates: NonNegativeInt = 8
+    updates: NonNegativeInt = 40
     """Pre-training updates of each variant; 0 for `pretraining.updates`."""
-    held_out_triplets: NonNegativeInt = 40
+    held_out_triplets: NonNegativeInt = 60
     """0 for `pretraining.held_out_triplets`."""
-    most_folds: int = Field(default=3, ge=2)
-    """A limit on `cooking.folds`."""
-    frozen_epochs: NonNegativeInt = 1
-    """Epochs of a one-pass head over frozen features, with no SQuAD stage; 0 to fine-tune as usual."""
+    most_folds: int = Field(default=2, ge=2)
+    """A limit on `cooking.folds`, which is the number of folds on ProPara too."""
+    frozen_epochs: NonNegativeInt = 0
+    """Epochs of a one-pass head over frozen features; 0 to fine-tune."""
+    tracker: OnePassSettings = OnePassSettings(
+        epochs=1,
+        max_labels=2000,
+        optimiser=Optimiser(learning_rate=5e-4, head_learning_rate=3e-3, warmup=0.1),
+    )
+    aligner_epochs: NonNegativeInt = 2
+    """0 for the epochs under `alignment`."""
+    as_the_paper: bool = False
+    """Use the profile's own trackers after the SQuAD stage, on ProPara's and NPN-Cooking's test splits."""
 
 
 Aligner = Literal["pairwise", "base", "extended"]
@@ -403,9 +416,9 @@ class Settings(Section):
     name: str = Field(default="quick", pattern=r"^\w[\w. -]*$")
     """Names the folder under `outputs/`."""
     data: Literal["public", "public-or-sample", "sample"] = "public-or-sample"
-    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    encoder: str = "google/bert_uncased_L-2_H-128_A-2"
     seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)
-    """One fine-tuning run for each."""
+    """One fine-tuning run for each. The study pre-trains for each, too."""
     speed: Speed = Speed()
     corpus: CorpusSettings = CorpusSettings()
     triplets: TripletSettings = TripletSettings()

@@ -41,6 +41,10 @@ def trained(
     **functions: Any,
 ) -> Stage:
     """`functions` are a user's `loss` and `masking`. `untouched` only adds a missing MLM head."""
+    factors: Mapping[Any, float] = settings.rate_factors
+    rate = settings.optimiser.learning_rate * factors.get(variant, 1)
+    optimiser = settings.optimiser.model_copy(update={"learning_rate": rate})
+    settings = settings.model_copy(update={"optimiser": optimiser})
 
     def build(folder: Path) -> None:
         from clmsm_lib.pretraining.train import Job
