@@ -12,6 +12,7 @@ from clmsm_lib.corpus.triplets import check_positives, dishes_in, mine, write_tr
 from clmsm_lib.data.ara import ara_procedures
 from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.data.cooking import read_koala, read_npn, read_r2vq
+from clmsm_lib.data.curd import read_curd
 from clmsm_lib.data.records import Record
 from clmsm_lib.data.sample import sample_processes, sample_recipes
 from clmsm_lib.errors import InputError
@@ -25,6 +26,7 @@ CORPORA = ("recipes", "recipe1m", "recipenlg", "foodcom", "storyboarding")
 _HELD_BACK = ("dev", "test")
 _BENCHMARKS: dict[str, Callable[[Path], list[Procedure]]] = {
     "ara": ara_procedures,
+    "curd": lambda folder: [each.grid.procedure for each in read_curd(folder)],
     "r2vq": lambda folder: [grid.procedure for grid in read_r2vq(folder)],
     "npn": lambda folder: [
         grid.procedure for name, own in read_npn(folder).splits.items() if name in _HELD_BACK for grid in own
