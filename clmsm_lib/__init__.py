@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         results,
     )
     from clmsm_lib.pipeline.run import Run
+    from clmsm_lib.pipeline.study import compare_encoders
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "__version__",
     "align",
     "build_corpus",
+    "compare_encoders",
     "evaluate",
     "finetune",
     "mine_triplets",
@@ -51,6 +53,7 @@ _ON_FIRST_USE = {
     "data.procedures": ("read_procedures",),
     "pipeline.experiments": ("build_corpus", "evaluate", "finetune", "mine_triplets", "pretrain", "results"),
     "pipeline.run": ("Run",),
+    "pipeline.study": ("compare_encoders",),
 }
 _IMPORTED_AT = time.time()
 

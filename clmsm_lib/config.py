@@ -296,9 +296,16 @@ class AblationSettings(Section):
     """Epochs of a one-pass head over frozen features; 0 to fine-tune."""
     tracker: OnePassSettings = OnePassSettings(
         epochs=1,
+        procedures_per_update=2,
         max_labels=2000,
         optimiser=Optimiser(learning_rate=5e-4, head_learning_rate=3e-3, warmup=0.1),
     )
+    tslm: TslmSettings = TslmSettings(
+        epochs=1,
+        max_labels=1500,
+        optimiser=Optimiser(learning_rate=5e-4, head_learning_rate=2e-3, warmup=0.05),
+    )
+    """For the claim about distant locations."""
     aligner_epochs: NonNegativeInt = 2
     """0 for the epochs under `alignment`."""
     as_the_paper: bool = False

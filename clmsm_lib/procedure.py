@@ -100,3 +100,13 @@ def kind_of_change(before: str, after: str) -> Kind | None:
     if before == ABSENT:
         return "create"
     return "destroy" if after == ABSENT else "move"
+
+
+def topic_folds(grids: Sequence[Grid], count: int) -> list[int]:
+    """Each grid's fold. A topic stays whole, and goes, largest first, to the smallest fold."""
+    topics = [grid.procedure.topic or f"procedure {at}" for at, grid in enumerate(grids)]
+    sizes, fold_of = [0] * count, {}
+    for topic in sorted(set(topics), key=lambda topic: (-topics.count(topic), topic)):
+        fold_of[topic] = sizes.index(min(sizes))
+        sizes[fold_of[topic]] += topics.count(topic)
+    return [fold_of[topic] for topic in topics]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch.nn.functional import normalize
@@ -20,6 +21,21 @@ def in_order(training: Sequence[RecipePair]) -> Aligner:
     def align(source: ActionGraph, target: ActionGraph) -> dict[int, int]:
         places = range(1, len(source.actions) + 1)
         return links_of(source, target, [place if place <= len(target.actions) else 0 for place in places])
+
+    return align
+
+
+def same_word(training: Sequence[RecipePair]) -> Aligner:
+    """The target action with the same words, or else any; of those, the one at the nearest position."""
+
+    def align(source: ActionGraph, target: ActionGraph) -> dict[int, int]:
+        ours, theirs = _phrases(source), _phrases(target)
+
+        def distance(at: int, to: int) -> tuple[bool, float]:
+            return ours[at] != theirs[to], abs((at + 0.5) / len(ours) - (to + 0.5) / len(theirs))
+
+        nearest = [min(range(len(theirs)), key=partial(distance, at)) for at in range(len(ours))]
+        return links_of(source, target, [1 + to for to in nearest])
 
     return align
 

@@ -17,7 +17,7 @@ from clmsm_lib.analogy.syntax import Parser, parse
 from clmsm_lib.config import AnalogySettings
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.calibration import is_right, logistic_weights
-from clmsm_lib.procedure import UNKNOWN, Event, Grid, Procedure
+from clmsm_lib.procedure import UNKNOWN, Event, Grid, Procedure, topic_folds
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 
 FORMAT, VERSION = "case base", 1
@@ -42,16 +42,6 @@ class AnalogicalTracker:
         candidates = [[step[who] for step in found] for who in range(len(entities))]
         evidence = Evidence(procedure, tuple(entities), steps, candidates)
         return Decision(evidence, self._settings.ranking, self._settings.common_sense)
-
-
-def topic_folds(grids: Sequence[Grid], count: int) -> list[int]:
-    """Each grid's fold. A topic stays whole, and goes, largest first, to the smallest fold."""
-    topics = [grid.procedure.topic or f"procedure {at}" for at, grid in enumerate(grids)]
-    sizes, fold_of = [0] * count, {}
-    for topic in sorted(set(topics), key=lambda topic: (-topics.count(topic), topic)):
-        fold_of[topic] = sizes.index(min(sizes))
-        sizes[fold_of[topic]] += topics.count(topic)
-    return [fold_of[topic] for topic in topics]
 
 
 def validate(

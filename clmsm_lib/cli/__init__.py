@@ -12,6 +12,7 @@ from clmsm_lib import __version__
 from clmsm_lib.api.views import printable
 from clmsm_lib.cli.asking import align, read, track
 from clmsm_lib.cli.experiments import (
+    compare,
     corpus,
     evaluate,
     fetch,
@@ -21,6 +22,7 @@ from clmsm_lib.cli.experiments import (
     run,
     settings,
     status,
+    study,
     triplets,
 )
 from clmsm_lib.errors import InputError, NotebookError
@@ -31,7 +33,8 @@ _PLAIN: dict[str, Any] = {
     "pretty_exceptions_enable": False,
 }
 app = typer.Typer(add_completion=False, **_PLAIN)
-for command in (read, track, align, finetune, corpus, triplets, pretrain, run, settings, evaluate, retrain):
+_COMMANDS = read, track, align, finetune, corpus, triplets, pretrain, run, study, compare
+for command in (*_COMMANDS, settings, evaluate, retrain):
     app.command()(command)
 data_app = typer.Typer(help="Find and download data sets, lexicons and spaCy's model.", **_PLAIN)
 data_app.command()(status)

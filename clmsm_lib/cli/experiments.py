@@ -29,7 +29,7 @@ Stored = Annotated[Path, Argument(help="A folder that `clmsm corpus` made.")]
 
 def corpus(
     files: Annotated[
-        list[Path], Argument(help="JSON, JSONL, CSV, Parquet, or folders of text and Markdown.")
+        list[Path], Argument(help="Text, Markdown, HTML, JSON, YAML, CSV, Parquet; folders or archives.")
     ],
     out: Out,
     profile: Profile = "quick",
@@ -168,6 +168,45 @@ def run(
         given = dict(map(parse_assignment, parameter or []))
         publishing = ["notebooks"] * (publish or publish_notebooks) + ["results"] * publish
         print(f"The outputs are in {runner.run_notebooks(notebooks, profile, overrides, given, publishing)}")
+
+
+def study(
+    variant: Annotated[list[str] | None, Option(help="Only this variant's units.")] = None,
+    seed: Annotated[list[int] | None, Option(min=0, help="Only this seed's units.")] = None,
+    search: Annotated[bool, Option("--search", help="Only try each variant at three rates.")] = False,
+    publish: Annotated[bool, Option("--publish", help="Update outputs/reference/ and the docs.")] = False,
+    profile: Profile = "quick",
+    overrides: Overrides = None,
+    data_dir: DataFolder = None,
+) -> None:
+    """Run the study's units that are still missing, and give the verdicts."""
+    from clmsm_lib.pipeline import publish as publishing
+    from clmsm_lib.pipeline.study import run_study, search_rates
+
+    run = clmsm_lib.Run.open(profile, overrides or ())
+    if search:
+        print(search_rates(run).to_string(index=False))
+        return
+    found = run_study(run, variant or (), seed or ())
+    if publish:
+        publishing.publish_study(found, run.outputs)
+    print(found.verdicts().to_string(index=False) if len(found.verdicts()) else "Those units are finished.")
+
+
+def compare(
+    encoders: Annotated[list[str], Argument(help="Names or folders. Each is compared with the first.")],
+    frozen: Annotated[bool, Option("--frozen", help="Train only the trackers' heads.")] = False,
+    profile: Profile = "quick",
+    overrides: Overrides = None,
+    data_dir: DataFolder = None,
+    shape: Shape = "text",
+) -> None:
+    """Put encoders through the study's tasks and probes, and give their paired differences."""
+    run = clmsm_lib.Run.open(profile, overrides or ())
+    own = run.settings.ablations
+    run = run.set(f"ablations.frozen_epochs={own.frozen_epochs or own.tracker.epochs}") if frozen else run
+    found = clmsm_lib.compare_encoders(encoders, run=run)
+    print(found.to_json(orient="records") if shape == "json" else found.round(2).to_string(index=False))
 
 
 def settings(profile: Profile = "quick", overrides: Overrides = None) -> None:

@@ -55,14 +55,35 @@ class Measurement:
         return Estimate(self.value, *_interval(self._resamples(stream=1)))
 
     def minus(self, other: "Measurement") -> Difference:
-        """Compare on the same resampled units; each system's seeds are resampled on their own."""
+        """Compare on the same resampled units, and seed by seed if both have as many seeds."""
         if len(self.tables[0]) != len(other.tables[0]):
             raise ValueError("A paired test needs both systems scored on the same units")
+        if len(self.tables) == len(other.tables) > 1:
+            return self._seed_by_seed(other)
         gaps = self._resamples(stream=1) - other._resamples(stream=2)
         tail = min(int((gaps <= 0).sum()), int((gaps >= 0).sum()))
         return Difference(
             self.value - other.value, *_interval(gaps), min(1, 2 * (tail + 1) / (RESAMPLES + 1))
         )
+
+    def _seed_by_seed(self, other: "Measurement") -> Difference:
+        """Resampling so few seeds would understate their spread, so this is a t-interval.
+
+        Its variance is the units' part, from the resamples, and whatever more the seeds' differences vary
+        than the units' own noise explains. Only that second part costs degrees of freedom (Satterthwaite).
+        """
+        from scipy.stats import t
+
+        pairs = zip(self.tables, other.tables, strict=True)
+        own = np.array([self.statistic(ours) - other.statistic(theirs) for ours, theirs in pairs])
+        resampled, seeds, value = self._scores - other._scores, len(own), float(own.mean())
+        noise = (resampled - resampled.mean(axis=0)).var(axis=1, ddof=1).mean()
+        of_seeds = max(0.0, own.var(ddof=1) - noise) / seeds
+        if not (variance := resampled.mean(axis=1).var() + of_seeds):
+            return Difference(value, value, value, float(not value))
+        spread = t(min((seeds - 1) * (variance / (of_seeds or 1e-12)) ** 2, len(self.tables[0]) - 1) or 1)
+        half = float(spread.ppf((1 + LEVEL) / 2) * variance**0.5)
+        return Difference(value, value - half, value + half, float(2 * spread.sf(abs(value) / variance**0.5)))
 
     def _resamples(self, stream: int) -> np.ndarray:
         """The mean score over seeds in each resample. `stream` decides which seeds are drawn."""

@@ -166,10 +166,15 @@ def pretrain(
         return result
     scores = pretraining.held_out(stages[-1], tokens, mined, settings)
     data = pretraining.HeldOutDishes(
-        lambda: f"{sources()}, {len(scores.read(data.file(''))['triplet'])} triplets"
+        lambda: (
+            f"{sources()}, {len(read_triplets(mined.path).held_out[: settings.held_out_triplets])} triplets"
+        )
     )
     held_out = System(run, variant, data, {settings.seed: scores}, result.name, budget, result.changes)
-    return replace(result, held_out=held_out)
+    counted = pretraining.held_out(start.weights, tokens, mined, settings, counts=True)
+    return replace(
+        result, held_out=held_out, counts=System(run, "counts", data, {0: counted}, changes=result.changes)
+    )
 
 
 def finetune(

@@ -9,6 +9,8 @@ from pathlib import Path
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.run import REFERENCE
 from clmsm_lib.report.results import RESULTS, Result, merge_results, read_results
+from clmsm_lib.report.study import RATES, SCORES, UNITS, Study
+from clmsm_lib.report.study_figures import probes_figure, verdict_figure
 from clmsm_lib.report.tables import PAGES, with_tables
 from clmsm_lib.storage import write_text
 
@@ -28,6 +30,8 @@ def publish_run(outputs: Path, since: float) -> None:
         shutil.copyfile(figure, figures / figure.name)
     results = [each for each in read_results(outputs / RESULTS) if each.recorded >= since]
     publish_results(results, outputs)
+    if (outputs / SCORES).exists() and (outputs / SCORES).stat().st_mtime >= since:
+        publish_study(Study.read(outputs), outputs)
 
 
 def publish_results(results: Iterable[Result], outputs: Path) -> None:
@@ -43,8 +47,26 @@ def publish_results(results: Iterable[Result], outputs: Path) -> None:
             (reference / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(outputs / own, reference / name)
         merge_results(reference / RESULTS, [replace(published, predictions=names)])
+    _fill_pages(reference)
+
+
+def publish_study(study: Study, outputs: Path) -> None:
+    """Replace the study in `reference` with these units, and rewrite its tables and figures."""
+    check(any("sample" in label for label in study.data))
+    reference = outputs.with_name(REFERENCE)
+    shutil.rmtree(reference / UNITS, ignore_errors=True)
+    for file in (*study.files, *outputs.glob(RATES)):
+        write_text(reference / file.relative_to(outputs), file.read_text(encoding="utf-8"))
+    study.write(reference)
+    for name, draw in (("study_verdicts", verdict_figure), ("study_probes", probes_figure)):
+        draw(study).savefig(reference / "figures" / f"{name}.png", metadata={"Software": None})
+    _fill_pages(reference)
+
+
+def _fill_pages(reference: Path) -> None:
+    results, study = read_results(reference / RESULTS), Study.read(reference)
     for page in filter(Path.exists, (reference.parents[1] / name for name in PAGES)):
-        write_text(page, with_tables(page.read_text(encoding="utf-8"), read_results(reference / RESULTS)))
+        write_text(page, with_tables(page.read_text(encoding="utf-8"), results, study))
 
 
 def without_run_details(executed: Path) -> str:

@@ -27,10 +27,15 @@ from clmsm_lib.progress import RUNNER_VARIABLE, note
 from clmsm_lib.storage import locked, write_text
 
 _TOKENS_A_TASK = 20_000  # what a task costs besides training an encoder: half a minute, on average
-_SMALL_MODELS = {Settings().encoder, Settings().llm.model, "sentence-transformers/all-mpnet-base-v2"}
+_SMALL_MODELS = {
+    Settings().encoder,
+    Settings().llm.model,
+    Settings().triplets.name_encoder,
+    "sentence-transformers/all-mpnet-base-v2",
+}
 _BYTES_A_JOB = 3.5e9  # with the small models
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
-_LAYER_WEIGHTS = {"minilm-l6": 10.6e6, "minilm": 21.3e6, "large": 302e6, "": 85e6}  # by a part of the name
+_LAYER_WEIGHTS = {"h-128": 0.4e6, "minilm-l6": 10.6e6, "minilm": 21.3e6, "large": 302e6, "": 85e6}  # by name
 _ASSUMED_FLOPS = {"two CPU cores": 80e9, "one V100": 10e12, "one H100": 150e12}
 
 

@@ -94,7 +94,10 @@ def _measured(data: Benchmark, split: str, *files: Path) -> dict[str, Measuremen
 
 @dataclass(frozen=True, repr=False)
 class Encoder:
-    """A variant of the model named `base`. `held_out` scores it on dishes that pre-training never saw."""
+    """A variant of the model named `base`. `held_out` probes it on dishes that pre-training never saw.
+
+    `counts` is the probes' baseline, which only counts words.
+    """
 
     weights: Input
     base: str
@@ -102,6 +105,7 @@ class Encoder:
     budget: Callable[[], str] = lambda: "no pre-training"
     changes: tuple[str, ...] = ()
     held_out: System | None = None
+    counts: System | None = None
 
     def __repr__(self) -> str:
         return f"Encoder({', '.join((f'{self.variant} from {self.name}', *self.changes))})"

@@ -1,11 +1,13 @@
-"""`results.json`: every figure that a run reports, with its method; and verdicts from paired differences."""
+"""`results.json`: every figure that a run reports, with its method; and the figures that others published."""
 
+import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from clmsm_lib.metrics.intervals import LEVEL, Difference, Estimate
+from clmsm_lib.metrics.intervals import Estimate
 from clmsm_lib.storage import digest_of, locked, read_versioned, write_versioned
 
 if TYPE_CHECKING:
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
 
 RESULTS = "results.json"
 FORMAT, VERSION = "results file", 1
-SUPPORTED, CONTRADICTED, UNRESOLVED = "supported", "contradicted", "not resolved at this scale"
 _COLUMNS = "run task system split score value low high changes data encoder budget seeds".split()
 
 
@@ -79,15 +80,7 @@ def merge_results(path: Path, results: Iterable[Result]) -> None:
         write_versioned(path, FORMAT, VERSION, {"results": records})
 
 
-def verdict(evidence: Mapping[tuple[str, str], Difference]) -> str:
-    """From CLMSM's lead for each (rival, measure).
-
-    A difference counts if its interval, widened for the number of comparisons (Bonferroni), excludes zero.
-    Supported: each rival loses somewhere, and none wins. Contradicted: one wins and never loses.
-    """
-    clear = {key: gap.value for key, gap in evidence.items() if gap.p < (1 - LEVEL) / len(evidence)}
-    beaten = {rival for (rival, _), lead in clear.items() if lead > 0}
-    winners = {rival for (rival, _), lead in clear.items() if lead < 0}
-    if winners - beaten:
-        return CONTRADICTED
-    return SUPPORTED if beaten and not winners and beaten == {rival for rival, _ in evidence} else UNRESOLVED
+@cache
+def published(name: str) -> dict[str, Any]:
+    """One part of `published.toml`, such as "propara"."""
+    return tomllib.loads(Path(__file__).with_name("published.toml").read_text(encoding="utf-8"))[name]

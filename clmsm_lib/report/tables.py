@@ -1,16 +1,14 @@
 """Our results beside published ones: tables for notebooks, and the docs' tables from `results.json`."""
 
 import re
-import tomllib
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from clmsm_lib.metrics.intervals import Estimate
-from clmsm_lib.report.results import Result
+from clmsm_lib.report.results import Result, published
+from clmsm_lib.report.study import PROBES, TASKS, Study
 
 SCORE_LABELS = {
     "f1": "document F1",
@@ -21,7 +19,7 @@ SCORE_LABELS = {
     "micro": "sentence micro mean",
     "change_f1": "location-change F1",
 }
-PAGES = ("README.md", "docs/results.md")
+PAGES = ("README.md", "docs/results.md", "docs/study.md")
 _BLOCK = re.compile(r"(<!-- results: ([\w -]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _LEFT_OUT = ("precision", "recall", "micro")
 
@@ -59,28 +57,34 @@ def comparison(
     return table(rows, ["source", "system"])
 
 
-@cache
-def published(name: str) -> dict[str, Any]:
-    """One part of `published.toml`, such as "propara"."""
-    return tomllib.loads(Path(__file__).with_name("published.toml").read_text(encoding="utf-8"))[name]
-
-
-def with_tables(page: str, results: Sequence[Result]) -> str:
-    """Fill each `<!-- results: NAME -->` block. The name is `headline`, `ablations`, or tasks."""
+def with_tables(page: str, results: Sequence[Result], study: Study) -> str:
+    """Fill each `<!-- results: NAME -->` block. The name is one of those below, or a list of tasks."""
+    special: dict[str, Callable[[], str]] = {
+        "method": lambda: _headline(results, _method_rows(), "The paper (published)"),
+        "best": lambda: _headline(results, _best_rows(), "The record (published)"),
+        "study tasks": lambda: _frame(study.means([*TASKS, "ara waffles"])),
+        "study probes": lambda: _frame(study.means(PROBES)),
+        "verdicts": lambda: _frame(study.verdict_table()),
+        "distances": lambda: _frame(study.distance_table()),
+    }
 
     def filled(block: re.Match[str]) -> str:
-        special = {"headline": _headline, "ablations": _ablations}.get(block[2])
-        own = [each for each in results if each.task in block[2].split() and not _is_ablation(each)]
-        return block[1] + (special(results) if special else _task(own)) + block[3]
+        own = [each for each in results if each.task in block[2].split()]
+        return block[1] + (special[block[2]]() if block[2] in special else _task(own)) + block[3]
 
     return _BLOCK.sub(filled, page)
 
 
-def _is_ablation(result: Result) -> bool:
-    return result.system.startswith("ablation-")
+def _frame(frame: pd.DataFrame) -> str:
+    return markdown(
+        frame.fillna("")
+        .reset_index()
+        .rename(columns=lambda name: name[:1].upper() + name[1:])
+        .to_dict("records")
+    )
 
 
-def markdown(rows: Iterable[dict[str, str]]) -> str:
+def markdown(rows: Iterable[Mapping[Any, str]]) -> str:
     rows = list(rows)
     columns = list(dict.fromkeys(column for row in rows for column in row))
     lines = [columns, ["---"] * len(columns), *([row.get(column, "") for column in columns] for row in rows)]
@@ -106,43 +110,49 @@ def _task(results: Sequence[Result]) -> str:
     )
 
 
-def _ablations(results: Sequence[Result]) -> str:
-    shown = ("masked_step_loss", "triplet_accuracy", "f1", "macro", "location_accuracy", "accuracy")
-    rows: dict[str, dict[str, str]] = {}
-    for each in filter(_is_ablation, results):
-        row = rows.setdefault(each.system, {"Variant": each.system.removeprefix("ablation-")})
-        row |= {
-            f"{each.task}: {score_label(name)}": _score(each, name) for name in shown if name in each.scores
-        }
-    methods = [each for each in results if each.system == "ablation-clmsm"]
-    notes = "".join(
-        f"- {m.task}: {m.data}, {m.split}; {m.encoder}; seeds {list(m.seeds)}; {m.budget}\n" for m in methods
+Line = tuple[str, str, str, str, float]
+"""A title, a task, a system, a score, and the published figure to set beside it."""
+
+
+def _method_rows() -> list[Line]:
+    aqa, base = published("aqa")["table_1"]["AQA"], published("propara")["variants"]["clmsm"]
+    ara = published("ara")["variants"]["clmsm"]
+    return [
+        ("CLMSM with TSLM: ProPara sentence mean", "propara", "tslm", "macro", base["macro"]),
+        (
+            "CLMSM with the paper's aligner: ARA accuracy",
+            "ara",
+            "extended-clmsm",
+            "accuracy",
+            ara["accuracy"],
+        ),
+        ("AQA: ProPara document F1", "propara", "aqa", "f1", aqa["f1"]),
+        ("AQA: ProPara sentence mean", "propara", "aqa", "macro", aqa["macro"]),
+    ]
+
+
+def _best_rows() -> list[Line]:
+    lines = (
+        ("Our ensemble: ProPara document F1", "propara", "best", "f1"),
+        ("`clmsm track`: ProPara document F1", "propara", "default", "f1"),
+        ("`clmsm track`: ProPara sentence mean", "propara", "default", "macro"),
+        ("Our pairwise aligner: ARA accuracy", "ara", "best", "accuracy"),
     )
-    return f"{markdown(rows.values())}\nCLMSM's method, which the other variants share:\n\n{notes}"
+    return [
+        (*line, max(row.get(line[3], 0) for row in published(line[1])["records"].values())) for line in lines
+    ]
 
 
-def _headline(results: Sequence[Result]) -> str:
+def _headline(results: Sequence[Result], lines: Sequence[Line], source: str) -> str:
     ours = {(each.task, each.system): each for each in results if each.split != "dev"}
-    paper, records = published("propara")["paper"]["CLMSM, RoBERTa-large"], published("propara")["records"]
-    aqa, ara = published("aqa")["table_1"]["AQA"], published("ara")
-    lines: tuple[tuple[str, str, str, str, dict[str, float], dict[str, dict[str, float]]], ...] = (
-        ("ProPara document F1, best on dev", "propara", "best", "f1", {}, records),
-        ("ProPara sentence mean, best on dev", "propara", "best", "macro", paper, records),
-        ("ProPara document F1, `clmsm track`", "propara", "default", "f1", {}, records),
-        ("ProPara sentence mean, `clmsm track`", "propara", "default", "macro", paper, records),
-        ("ProPara sentence mean, from CLMSM", "propara", "one-pass", "macro", paper, records),
-        ("ProPara document F1, by analogy", "propara", "aqa", "f1", aqa, {}),
-        ("ProPara sentence mean, by analogy", "propara", "aqa", "macro", aqa, {}),
-        ("ARA accuracy", "ara", "best", "accuracy", ara["variants"]["clmsm"], ara["records"]),
-    )
     return markdown(
         {
             "Test score": title,
-            "The paper (published)": f"{theirs[name]:.1f}" if name in theirs else "",
-            "The record (published)": f"{max(row.get(name, 0) for row in best.values()):.1f}" if best else "",
+            source: f"{theirs:.1f}",
             "Ours [95% interval]": _score(ours[task, system], name),
             "Our encoder": ours[task, system].encoder,
+            "Seeds": str(len(ours[task, system].seeds)),
         }
-        for title, task, system, name, theirs, best in lines
+        for title, task, system, name, theirs in lines
         if (task, system) in ours
     )

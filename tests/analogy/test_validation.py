@@ -3,10 +3,10 @@ from dataclasses import replace
 from clmsm_lib.analogy.explanation import IMPLICIT, PARSE, PLACE, RANKING, RETRIEVAL, mistakes
 from clmsm_lib.analogy.ontology import CORE
 from clmsm_lib.analogy.syntax import parse
-from clmsm_lib.analogy.tracker import topic_folds, validate
+from clmsm_lib.analogy.tracker import validate
 from clmsm_lib.config import LIFTED, AnalogySettings
 from clmsm_lib.pipeline.stages import analogy as stages
-from clmsm_lib.procedure import Grid, Procedure, Track
+from clmsm_lib.procedure import Grid, Procedure, Track, topic_folds
 
 
 def test_a_topic_stays_in_one_fold():

@@ -1,5 +1,6 @@
 """Pre-trained encoders, and their objectives on held-out dishes."""
 
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from clmsm_lib.data.files import read_json
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.intervals import Measurement, percentage, ratio
 from clmsm_lib.pipeline.cache import Input, Stage
-from clmsm_lib.storage import write_json
+from clmsm_lib.storage import MANIFEST, write_json
 
 PROBES = {
     "masked": "masked_step_loss",
@@ -24,6 +25,7 @@ PROBES = {
     "dish": "same_dish",
 }
 _SCORES = "predictions.json"
+_SEARCH_TRIPLETS = 120
 _SHARED = {"attention_dropout", "max_tokens", "shortest_share", "triplets_per_update", "optimiser", "seed"}
 _SHARED |= {"dropout"}
 _OWN = {"untouched": {"head_updates"}, "recipes": {"mlm_updates", "predicted_tokens", "snapshots"}}
@@ -73,21 +75,19 @@ def trained(
 
 def held_out(
     encoder: Input,
-    tokens: Stage,
+    tokens: Any,
     triplets: Input,
     settings: PretrainingSettings,
-    *,
     counts: bool = False,
-    snapshot: int = 0,
 ) -> Stage:
-    """The probes of an encoder, or of its `snapshot`-th last snapshot; or with `counts` their baselines."""
+    """The probes of an encoder, or with `counts` their baselines."""
 
     def build(folder: Path) -> None:
         from clmsm_lib.pretraining.masking import Vocabulary
         from clmsm_lib.pretraining.probes import HeldOut, probe_counts, probe_encoder
         from clmsm_lib.training.encoders import load_model, load_tokenizer, window
 
-        mined, model = read_triplets(triplets.path), snapshots(encoder.path)[snapshot]
+        mined, model = read_triplets(triplets.path), encoder.path
         if not len(rows := mined.held_out[: settings.held_out_triplets]):
             raise InputError("No held-out dish has a triplet. Raise triplets.held_out_share.")
         dishes = dishes_in(Corpus(tokens.inputs[0].path)).of_row.copy()
@@ -99,13 +99,36 @@ def held_out(
         probed = probe_counts(held) if counts else probe_encoder(model, held)
         write_json(folder / _SCORES, {**probed, "dishes": dishes[rows[:, 0]].tolist()})
 
-    used = {**settings.model_dump(include={"max_tokens", "held_out_triplets"}), "snapshot": snapshot}
+    used = settings.model_dump(include={"max_tokens", "held_out_triplets"})
     return Stage("held-out-counts" if counts else "held-out", build, used, (encoder, tokens, triplets))
 
 
+def own_loss(encoder: Stage, variant: str, settings: PretrainingSettings) -> Stage:
+    """A variant's last objective on held-out dishes, by which its rate can be chosen."""
+    _, tokens, triplets = encoder.inputs
+
+    def build(folder: Path) -> None:
+        from clmsm_lib.pretraining.probes import objective_on
+
+        rows = read_triplets(triplets.path).held_out[:_SEARCH_TRIPLETS]
+        loss = objective_on(encoder.path, variant, Tokens(tokens.path), rows, settings)
+        write_json(folder / MANIFEST, {"loss": loss})
+
+    return Stage(
+        "own-loss", build, settings.model_dump(include={"max_tokens", "alpha", "margin"}), (encoder,)
+    )
+
+
 def snapshots(encoder: Path) -> list[Path]:
-    """The encoder, and then its snapshots from the last to the first. Each is named after its update."""
-    return [encoder, *sorted(encoder.glob("snapshots/*"), key=lambda folder: -int(folder.name))]
+    """From the last to the first. Each is named after its update."""
+    return sorted(encoder.glob("snapshots/*"), key=lambda folder: -int(folder.name))
+
+
+def snapshot(encoder: Input, back: int) -> Stage:
+    def build(folder: Path) -> None:
+        shutil.copytree(snapshots(encoder.path)[back], folder, dirs_exist_ok=True)
+
+    return Stage("snapshot", build, {"back": back}, (encoder,))
 
 
 @dataclass(frozen=True)

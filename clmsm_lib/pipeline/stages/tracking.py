@@ -32,7 +32,7 @@ from clmsm_lib.metrics.where import MEAN, measure_where
 from clmsm_lib.pipeline.cache import Input, NamedModel, Source, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.corpus import named_encoder
-from clmsm_lib.procedure import UNKNOWN, UNLABELLED, BatchTracker, Grid, Track, Tracker
+from clmsm_lib.procedure import UNKNOWN, UNLABELLED, BatchTracker, Grid, Track, Tracker, topic_folds
 from clmsm_lib.progress import note
 from clmsm_lib.storage import cache_folder, manifest_of
 
@@ -133,6 +133,36 @@ def propara(source: Source, first: int = 0) -> TrackingData:
     )
     label = f"{source.label}, only the first {first} of the test paragraphs"
     return replace(data, label=label, splits={"test": f"test-first-{first}"}) if first else data
+
+
+def propara_by_topic(source: Source, folds: int) -> TrackingData:
+    """All of ProPara's paragraphs, cross-validated. The sentence-level labels are the derived ones."""
+
+    def whole() -> Split:
+        parts = [propara_split(source, name) for name in ("train", "dev", "test")]
+        grids, answers = (
+            [each for part in parts for each in getattr(part, name)] for name in ("grids", "answers")
+        )
+        return Split(grids, answers, {name: own for part in parts for name, own in part.labels.items()})
+
+    def load() -> list[Fold]:
+        pairs = list(zip(grids := whole().grids, topic_folds(grids, folds), strict=True))
+        return [
+            {
+                "train": [grid for grid, own in pairs if own != fold],
+                "test": [grid for grid, own in pairs if own == fold],
+            }
+            for fold in range(folds)
+        ]
+
+    def score(split: str, gold: Sequence[Grid], seeds: Sequence[Sequence[Row]]) -> dict[str, Measurement]:
+        return measure(whole().part(grid.procedure.id for grid in gold), seeds)
+
+    splits, tokens = (
+        {"test": f"{folds} folds by topic"},
+        {"one-pass": 35_000 * folds, "tslm": 1_013_000 * folds},
+    )
+    return TrackingData("propara-by-topic", source.label, source, load, score, "macro", splits, tokens=tokens)
 
 
 def _pooled(metric: str, points: Callable[[Grid, Grid], tuple[int, int]]) -> Scorer:
