@@ -137,9 +137,13 @@ TrackerKind = Literal["one-pass", "tslm"]
 
 
 class SquadSettings(Section):
-    questions: NonNegativeInt = 500
+    questions: NonNegativeInt = 2000
     """Training questions; 0 for all."""
+    unanswerable_share: float = Field(default=1 / 3, ge=0, lt=1)
+    """Of a draw of training questions. A third is the share in the whole training set."""
     dev_questions: NonNegativeInt = 200
+    threshold_questions: NonNegativeInt = 500
+    """Further dev questions, on which the threshold for answering is chosen; 0 for a threshold of zero."""
     epochs: PositiveInt = 1
     windows_per_update: PositiveInt = 4
     max_tokens: int = Field(default=384, ge=32)
@@ -147,7 +151,7 @@ class SquadSettings(Section):
     """The tokens that neighbouring windows share."""
     max_answer_tokens: PositiveInt = 30
     attention_dropout: bool = False
-    optimiser: Optimiser = Optimiser(learning_rate=1e-4, head_learning_rate=2e-3, warmup=0.1)
+    optimiser: Optimiser = Optimiser(learning_rate=3e-4, head_learning_rate=2e-3, warmup=0.1)
 
 
 class TrackerSettings(Section):

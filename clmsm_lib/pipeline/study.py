@@ -19,7 +19,7 @@ from clmsm_lib.metrics.accuracy import Points, by_distance, row_kinds
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.pipeline.cache import PROVENANCE, Stage
 from clmsm_lib.pipeline.experiments import PathLike, finetune, pretrain
-from clmsm_lib.pipeline.run import Run
+from clmsm_lib.pipeline.run import REFERENCE, Run
 from clmsm_lib.pipeline.stages import pretraining, tracking
 from clmsm_lib.pipeline.systems import Encoder, System
 from clmsm_lib.procedure import Grid
@@ -94,6 +94,12 @@ def run_study(run: Run, variants: Sequence[str] = (), seeds: Sequence[int] = ())
     if run.plan is None and not (variants or partial):
         found.write(run.outputs)
     return found
+
+
+def committed_study() -> Study:
+    """The one that comes with the package, from the `cpu` profile."""
+    package = Path(__file__).parents[1]
+    return Study.read((package if (package / "outputs").is_dir() else package.parent) / "outputs" / REFERENCE)
 
 
 def compare_encoders(encoders: Sequence[PathLike], *, run: Run | None = None) -> "DataFrame":

@@ -12,6 +12,7 @@ from transformers import AutoModelForQuestionAnswering
 
 from clmsm_lib.config import Speed, SquadSettings
 from clmsm_lib.data.squad import Question
+from clmsm_lib.metrics.accuracy import exact_match_and_f1
 from clmsm_lib.training.encoders import (
     last_hidden,
     load_model,
@@ -68,6 +69,17 @@ def best_span(start: np.ndarray, end: np.ndarray, longest: int) -> tuple[float, 
     return float(scores[first, last]), first, last
 
 
+def best_threshold(questions: Sequence[Question], replies: Sequence[tuple[float, str]]) -> float:
+    """The lead above which answering gives the highest F1, from `Answerer.best`. With no questions, 0."""
+    ranked = sorted(zip(replies, questions, strict=True), key=lambda pair: -pair[0][0])
+    gains = [
+        exact_match_and_f1(text, each.answers)[1] - exact_match_and_f1("", each.answers)[1]
+        for (_, text), each in ranked
+    ]
+    leads = [*(lead for (lead, _), _ in ranked), -np.inf]
+    return leads[int(np.cumsum([0, *gains]).argmax())] if ranked else 0.0
+
+
 class Answerer(nn.Module):
     def __init__(self, folder: Path, settings: SquadSettings, seed: int = 0) -> None:
         super().__init__()
@@ -107,19 +119,24 @@ class Answerer(nn.Module):
         answers = torch.tensor([each.answer for each in windows], device=logits.device)
         return {"loss": nn.functional.cross_entropy(logits, answers, reduction="sum") / (2 * in_update)}
 
+    def answer(self, question: Question, threshold: float = 0) -> str:
+        """The best span if it leads no answer by more than `threshold`, and otherwise nothing."""
+        lead, text = self.best(question)
+        return text if lead > threshold else ""
+
     @torch.no_grad()
-    def answer(self, question: Question) -> str:
-        """The best span of any window, or nothing if every window prefers no answer to that."""
+    def best(self, question: Question) -> tuple[float, str]:
+        """The best span of any window, after its lead over the lowest score that a window gives no answer."""
         windows = [each for each in self._windows(question) if len(each.offsets)]
         if not windows:
-            return ""
+            return -np.inf, ""
         logits, spans = self._logits(windows).cpu().numpy(), []
         for each, own in zip(windows, logits, strict=True):
             start, end = own[each.context_start : each.context_start + len(each.offsets)].T
             score, first, last = best_span(start, end, self.settings.max_answer_tokens)
             spans.append((score, question.context[each.offsets[first, 0] : each.offsets[last, 1]]))
         score, text = max(spans)
-        return text if score > logits[:, 0].sum(axis=1).min() else ""
+        return score - float(logits[:, 0].sum(axis=1).min()), text
 
     def _windows(self, question: Question) -> list[Window]:
         size = min(self.settings.max_tokens, window(self.encoder))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from types import MappingProxyType
 
@@ -31,32 +32,52 @@ def questions(source: Source, split: str, count: int) -> list[Question]:
     return [found[index] for index in np.random.default_rng(0).permutation(len(found))[: count or None]]
 
 
+def training_questions(source: Source, settings: SquadSettings) -> list[Question]:
+    """A draw has its share of unanswerable questions, even if some of them must be repeated."""
+    every, count = questions(source, "train", 0), settings.questions
+    answerable, others = ([each for each in every if bool(each.answers) == kind] for kind in (True, False))
+    if not (count and answerable and others):
+        return every[: count or None]
+    hard = round(min(count, len(every)) * settings.unanswerable_share)
+    return [*islice(cycle(others), hard), *answerable[: min(count, len(every)) - hard]]
+
+
 def trained(source: Source, encoder: Input, settings: SquadSettings, speed: Speed) -> Stage:
     def build(folder: Path) -> None:
         from clmsm_lib.tracking.squad import Answerer
 
-        model, asked = Answerer(encoder.path, settings), questions(source, "train", settings.questions)
+        model, asked = Answerer(encoder.path, settings), training_questions(source, settings)
         history = model.fit(asked, speed, folder)
         model.save(folder)
         write_versioned(
             folder / MANIFEST, "question answerer", 1, {"questions": len(asked), "history": history}
         )
 
-    used = settings.model_dump(exclude={"dev_questions", "max_answer_tokens"})
+    used = settings.model_dump(exclude={"dev_questions", "threshold_questions", "max_answer_tokens"})
     tokens = (settings.questions or _ALL_QUESTIONS) * settings.epochs * _TOKENS_A_QUESTION
     return Stage("squad", build, used, (encoder, source), tokens=tokens)
 
 
 def answers(source: Source, model: Stage | None, settings: SquadSettings) -> Stage:
-    """To the dev questions. With no model, every answer is that there is none."""
+    """To the dev questions. With no model, every answer is that there is none.
+
+    The threshold for answering is chosen on other dev questions, about other passages.
+    """
 
     def build(folder: Path) -> None:
-        from clmsm_lib.tracking.squad import Answerer
+        from clmsm_lib.tracking.squad import Answerer, best_threshold
         from clmsm_lib.training.encoders import best_device
 
-        answerer = model and Answerer(model.path, settings).to(best_device()).eval()
-        asked = bar(questions(source, "dev", settings.dev_questions), "SQuAD")
-        write_json(folder / _ANSWERS, [answerer.answer(each) if answerer else "" for each in asked])
+        asked = questions(source, "dev", settings.dev_questions)
+        if model is None:
+            write_json(folder / _ANSWERS, [""] * len(asked))
+            return
+        answerer, scored = Answerer(model.path, settings).to(best_device()).eval(), {q.context for q in asked}
+        held_out = [each for each in questions(source, "dev", 0) if each.context not in scored]
+        held_out = held_out[: settings.threshold_questions]
+        threshold = best_threshold(held_out, [*map(answerer.best, held_out)])
+        write_json(folder / MANIFEST, {"threshold": max(threshold, -1e9), "questions": len(held_out)})
+        write_json(folder / _ANSWERS, [answerer.answer(each, threshold) for each in bar(asked, "SQuAD")])
 
     return Stage("squad-answers", build, {"squad": settings}, (model or source,))
 
