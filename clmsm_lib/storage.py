@@ -19,6 +19,8 @@ MANIFEST = "clmsm.json"
 """Says what a folder holds, and in which format version."""
 RESUMABLE = "resumable"
 """The one subfolder of an unfinished folder that the next attempt finds as it was left."""
+SNAPSHOTS = "snapshots"
+"""The subfolder of a pre-trained encoder that holds its earlier states."""
 _NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
 
 

@@ -29,7 +29,7 @@ FEW_TRIPLETS = 100
 WAYS_OUT = (
     "There are three ways out. Train without triplets (--variant msm). Give the versions of one procedure "
     'the same title, or the same "group" field. Or let near-equal titles count as one dish '
-    "(--set triplets.same_dish=0.8)."
+    "(lower triplets.same_dish, as in --set triplets.same_dish=0.8)."
 )
 NO_DISH = -1
 """The dish of a procedure that has no title."""

@@ -79,16 +79,16 @@ class Unit:
 
 def run_study(run: Run, variants: Sequence[str] = (), seeds: Sequence[int] = ()) -> Study:
     """Finish the units of some variants and seeds, by default all of the profile's."""
-    chosen = [
-        name for name in VARIANTS if name in ("untouched", *_CASE_STUDY, *run.settings.ablations.variants)
-    ]
     if unknown := [name for name in variants if name not in VARIANTS]:
         raise InputError(f"There is no variant {unknown[0]!r}. Choose from {', '.join(VARIANTS)}.")
     small, partial, seeds = scaled(run), bool(seeds), seeds or run.settings.seeds
     units = [_baselines(small)]
-    units += [_unit(small, name, seed) for seed in seeds for name in variants or chosen]
+    units += [_unit(small, name, seed) for seed in seeds for name in variants or _variants(run)]
     units += [
-        _distances(small, name, seed) for seed in seeds for name in variants or chosen if name in _CASE_STUDY
+        _distances(small, name, seed)
+        for seed in seeds
+        for name in variants or _variants(run)
+        if name in _CASE_STUDY
     ]
     found = _finished(units, run)
     if run.plan is None and not (variants or partial):
@@ -110,6 +110,12 @@ def compare_encoders(encoders: Sequence[PathLike], *, run: Run | None = None) ->
     small, seeds = scaled(run), run.settings.seeds
     units = [_unit(small, "untouched", seed, name) for name in names for seed in seeds]
     return _finished(units, run.changed(name=f"{run.settings.name} compared")).differences(names)
+
+
+def _variants(run: Run) -> list[str]:
+    return [
+        name for name in VARIANTS if name in ("untouched", *_CASE_STUDY, *run.settings.ablations.variants)
+    ]
 
 
 def _finished(units: Sequence[Unit], run: Run) -> Study:
@@ -315,7 +321,7 @@ def search_rates(run: Run, factors: Sequence[float] = (1 / 3, 1, 3)) -> "DataFra
     brief = scaled(run).set(
         *budget, "pretraining.snapshots=0", f"triplets.seed={run.settings.triplets.seed + 1}"
     )
-    for variant in list(VARIANTS)[1:]:
+    for variant in _variants(run)[1:]:
         for factor in factors:
             trial = brief.set(f"pretraining.rate_factors.{variant}={factor}")
             encoder = pretrain(variant=variant, run=trial)

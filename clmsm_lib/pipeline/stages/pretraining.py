@@ -16,7 +16,7 @@ from clmsm_lib.data.files import read_json
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.intervals import Measurement, percentage, ratio
 from clmsm_lib.pipeline.cache import Input, Stage
-from clmsm_lib.storage import MANIFEST, write_json
+from clmsm_lib.storage import MANIFEST, SNAPSHOTS, write_json
 
 PROBES = {
     "masked": "masked_step_loss",
@@ -26,8 +26,7 @@ PROBES = {
 }
 _SCORES = "predictions.json"
 _SEARCH_TRIPLETS = 120
-_SHARED = {"attention_dropout", "max_tokens", "shortest_share", "triplets_per_update", "optimiser", "seed"}
-_SHARED |= {"dropout"}
+_SHARED = {*"dropout attention_dropout max_tokens shortest_share triplets_per_update optimiser seed".split()}
 _OWN = {"untouched": {"head_updates"}, "recipes": {"mlm_updates", "predicted_tokens", "snapshots"}}
 _VARIANT = {"updates", "alpha", "margin", "mlm_head", "predicted_tokens", "snapshots"}
 _PAPER_RECIPES, _TOKENS_A_RECIPE = 2_537_065, 220  # for estimates before the corpus is read
@@ -121,7 +120,7 @@ def own_loss(encoder: Stage, variant: str, settings: PretrainingSettings) -> Sta
 
 def snapshots(encoder: Path) -> list[Path]:
     """From the last to the first. Each is named after its update."""
-    return sorted(encoder.glob("snapshots/*"), key=lambda folder: -int(folder.name))
+    return sorted(encoder.glob(f"{SNAPSHOTS}/*"), key=lambda folder: -int(folder.name))
 
 
 def snapshot(encoder: Input, back: int) -> Stage:
