@@ -33,7 +33,7 @@ def columns_of(counts: np.ndarray, most: int, special: list[int]) -> np.ndarray:
 class _PartlyTrained(nn.Module):
     """Word embeddings whose common rows are `weight`. The others stay as they are."""
 
-    def __init__(self, table: Tensor, weight: nn.Parameter, columns: Tensor) -> None:
+    def __init__(self, table: Tensor, weight: Tensor, columns: Tensor) -> None:
         super().__init__()
         self.weight = weight
         self.table, self.columns = (nn.Buffer(each, persistent=False) for each in (table, columns))
