@@ -238,7 +238,10 @@ def test_tokenising_each_word_once_changes_no_id(tmp_path, splits_at_spaces):
     write_tokens(corpus, SimpleNamespace(backend_tokenizer=backend), tmp_path)
     tokens = Tokens(tmp_path)
     for row, texts in enumerate(steps):
-        assert [ids.tolist() for ids in tokens[row]] == [backend.encode(text).ids for text in texts]
+        spaced = [texts[0], *(f" {text}" for text in texts[1:])]
+        assert [ids.tolist() for ids in tokens[row]] == [backend.encode(text).ids for text in spaced]
+        if splits_at_spaces:  # as RoBERTa does
+            assert [each for ids in tokens[row] for each in ids] == backend.encode(" ".join(texts)).ids
 
 
 def test_version_1_still_opens_and_a_cut_table_does_not(tmp_path):

@@ -62,7 +62,7 @@ def keys():
     [
         ([WRONG_SIGN], PRETRAINED),
         ([("pretraining/masking.py", "MLM_RATE = 0.15", "MLM_RATE = 0.2")], PRETRAINED),
-        ([("tracking/heads.py", "_DROPOUT = 0.2", "_DROPOUT = 0.3")], {"propara-one-pass"}),
+        ([("tracking/one_pass.py", "_DROPOUT = 0.2", "_DROPOUT = 0.3")], {"propara-one-pass"}),
         ([("alignment/pairwise.py", "(first + second).backward()", "second.backward()")], {"ara-pairwise"}),
         (
             [

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shutil
 
 import pytest
@@ -27,15 +28,32 @@ def test_a_table_escapes_its_cells_and_its_labels():
     assert "<b>" not in page and page.count("&lt;b&gt;") == 3
 
 
-def test_pickled_weights_are_refused(tiny_encoder, tmp_path):
+@pytest.fixture
+def pickled(tiny_encoder, tmp_path):
     folder = shutil.copytree(tiny_encoder, tmp_path / "model")
     torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
-    with pytest.raises(InputError, match="safetensors"):
-        locate_model(str(folder))
+    return folder
+
+
+def test_pytorch_weights_load_like_safetensors_and_are_named_when_cut(pickled, tiny_encoder):
+    ours, theirs = (load_model(locate_model(str(each))).state_dict() for each in (pickled, tiny_encoder))
+    torch.testing.assert_close(ours, theirs)
+    (pickled / "pytorch_model.bin").write_bytes((pickled / "pytorch_model.bin").read_bytes()[:-300])
+    with pytest.raises(InputError, match="damaged"):
+        load_model(pickled)
+
+
+def test_pytorch_weights_can_call_nothing(pickled, tmp_path):
+    class Call:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "called"),)
+
+    torch.save({"weight": Call()}, pickled / "pytorch_model.bin")
     for load in (load_model, lambda model: write_vectors(["soup"], model, tmp_path)):
-        with pytest.raises((OSError, InputError), match="safetensors"):
-            load(folder)
+        with pytest.raises(InputError, match="no model that can be loaded"):
+            load(pickled)
+    assert not (tmp_path / "called").exists()
 
 
 @pytest.mark.parametrize("named", ["own.Model", "sentence_transformers.models.Router", "os.getcwd"])

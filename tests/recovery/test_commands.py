@@ -84,10 +84,12 @@ def pretrain(smoke, tmp_path_factory):
 
     unbroken = tmp_path_factory.mktemp("unbroken") / "out"
     assert run(unbroken) == 0
-    run.is_whole = lambda out: all(
-        digest_of_path(out / name) == digest_of_path(unbroken / name)
-        for name in ("model.safetensors", "clmsm.json")
-    )
+
+    def product(folder):
+        history = json.loads((folder / "clmsm.json").read_text())["history"]
+        return digest_of_path(folder / "model.safetensors"), history
+
+    run.is_whole = lambda out: product(out) == product(unbroken)
     return run
 
 

@@ -1,8 +1,10 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
 from clmsm_lib.metrics.intervals import Difference, Measurement
-from clmsm_lib.report.results import CONTRADICTED, SUPPORTED, UNRESOLVED, verdict
+from clmsm_lib.report.study import verdict
 
 
 def right(*outcomes):
@@ -26,20 +28,68 @@ def test_a_system_does_not_differ_from_itself_and_needs_the_same_units():
         system.minus(Measurement([right(0, 1)]))
 
 
-WIN, WEAK_WIN = Difference(3, 1, 5, 0.002), Difference(3, 0.1, 6, 0.04)
-LOSS, TIE = Difference(-3, -5, -1, 0.002), Difference(0, -2, 2, 0.9)
+def test_a_lucky_seed_that_helps_both_systems_does_not_widen_their_difference():
+    weaker, stronger = (
+        Measurement([right(*[luck + lead] * 20) for luck in (0.1, 0.5, 0.8)]) for lead in (0, 0.02)
+    )
+    lead = stronger.minus(weaker)
+    assert (lead.low, lead.value, lead.high) == pytest.approx((2, 2, 2))
+
+
+def test_three_seeds_that_disagree_get_the_textbook_t_interval():
+    ours, theirs = (
+        Measurement([right(*[own] * 20) for own in (0.51, 0.52, 0.53)]),
+        Measurement([right(*[0.5] * 20)] * 3),
+    )
+    lead = ours.minus(theirs)
+    assert (lead.low, lead.high) == pytest.approx((2 - 4.303 / 3**0.5, 2 + 4.303 / 3**0.5), abs=0.01)
 
 
 @pytest.mark.parametrize(
-    ("evidence", "expected"),
+    ("low", "high", "paper", "same_data", "expected"),
     [
-        ({"ax": WIN, "ay": TIE, "bx": TIE, "by": WIN}, SUPPORTED),
-        ({"ax": WIN, "bx": TIE}, UNRESOLVED),
-        ({"ax": WIN, "ay": LOSS}, UNRESOLVED),
-        ({"ax": WIN, "bx": LOSS}, CONTRADICTED),
-        ({"ax": WEAK_WIN}, SUPPORTED),
-        ({"ax": WEAK_WIN, "ay": TIE}, UNRESOLVED),
+        (0.1, 1, 2, True, "confirmed"),
+        (-1, -0.1, -0.5, False, "confirmed"),
+        (-1, -0.1, 2, True, "reversed"),
+        (0.1, 1, -0.5, False, "reversed"),
+        (-1, 1, 2, True, "smaller"),
+        (-1, 1, 2, False, "open"),
+        (-1, 3, 2, True, "open"),
     ],
 )
-def test_verdicts(evidence, expected):
-    assert verdict({tuple(rival_and_measure): gap for rival_and_measure, gap in evidence.items()}) == expected
+def test_verdicts(low, high, paper, same_data, expected):
+    assert verdict(Difference((low + high) / 2, low, high, 0), paper, same_data) == expected
+
+
+def simulated_verdicts(effect, seed_noise, studies=120):
+    """60 topics and three seeds. Topics and seeds help both systems, and each system has noise of its own."""
+    rng, found = np.random.default_rng(0), Counter()
+    for _ in range(studies):
+        shared = rng.normal(50, 10, 60) + rng.normal(0, 3, (3, 1))
+        own = (
+            rng.normal(0, 1.5, (2, 1, 60))
+            + rng.normal(0, seed_noise, (2, 3, 1))
+            + rng.normal(0, 3, (2, 3, 60))
+        )
+        ours, theirs = (
+            Measurement(list(each), np.mean) for each in (shared + own[0] + effect, shared + own[1])
+        )
+        found[verdict(ours.minus(theirs), paper=2)] += 1 / studies
+    return found
+
+
+@pytest.fixture
+def few_resamples(monkeypatch):
+    monkeypatch.setattr("clmsm_lib.metrics.intervals.RESAMPLES", 100)
+
+
+@pytest.mark.parametrize("seed_noise", [0, 0.3, 1])
+def test_with_no_effect_few_cells_are_confirmed_or_reversed(few_resamples, seed_noise):
+    found = simulated_verdicts(0, seed_noise)
+    assert found["confirmed"] + found["reversed"] < 0.13
+    assert found["smaller"] > (0.8 if seed_noise < 1 else 0.2)
+
+
+def test_a_known_effect_is_found_on_its_own_side(few_resamples):
+    assert simulated_verdicts(2, 0.3)["confirmed"] > 0.85
+    assert simulated_verdicts(-2, 0.3)["reversed"] > 0.85

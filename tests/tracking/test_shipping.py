@@ -137,6 +137,6 @@ def test_retraining_writes_a_tracker_its_card_and_its_scores(tiny_encoder, tmp_p
     )
     assert load_tracker(tmp_path / "made").decoding.slope != 1
     assert "built-in sample, test" in retrain(run, "best", None, publishing=False)
-    assert (run.outputs / "predictions/propara/best/seed0.test.tsv").exists()
+    assert any(run.outputs.glob("predictions/propara/best/*/seed0.test.tsv"))
     with pytest.raises(InputError, match="sample cannot be published"):
         retrain(run, "default", None, publishing=True)

@@ -4,8 +4,10 @@ import pytest
 from clmsm_lib.config import Optimiser, Speed, SquadSettings
 from clmsm_lib.data.squad import Question, read_squad, squad_file
 from clmsm_lib.metrics.accuracy import exact_match_and_f1
+from clmsm_lib.pipeline.cache import Source
+from clmsm_lib.pipeline.stages.squad import training_questions
 from clmsm_lib.tracking.finetune import new_tracker
-from clmsm_lib.tracking.squad import Answerer, best_span, windows_of
+from clmsm_lib.tracking.squad import Answerer, best_span, best_threshold, windows_of
 from clmsm_lib.training.encoders import load_tokenizer
 
 CONTEXT = "Stir the water and wait. " * 6 + "The steam is in the hot oven. " + "Stir the water. " * 3
@@ -38,6 +40,20 @@ def test_it_learns_to_answer_and_to_abstain_and_hands_its_head_to_tslm(tiny_enco
     assert [model.answer(each) for each in ASKED] == ["hot oven", ""]
     model.save(tmp_path)
     assert new_tracker("tslm", tmp_path, sparse=False).span.weight.equal(model.span.weight)
+
+
+def test_the_threshold_keeps_the_answers_that_pay():
+    asked = [ASKED[0], ASKED[0], ASKED[1], ASKED[1], ASKED[0]]
+    replies = [(5, "hot oven"), (3, "oven"), (2, "water"), (1, "water"), (0, "hot oven")]
+    assert best_threshold(asked, replies) == 2
+    assert best_threshold(asked[2:4], replies[2:4]) == 2  # nothing is above it, so nothing is answered
+    assert best_threshold(asked[:2], replies[:2]) == -np.inf
+    assert best_threshold([], []) == 0
+
+
+def test_a_draw_has_its_share_of_unanswerable_questions(public):
+    drawn = training_questions(Source("squad", public("squad")), SquadSettings(questions=1500))
+    assert (len(drawn), sum(not each.answers for each in drawn)) == (1500, 500)
 
 
 def test_scores_by_hand():
