@@ -58,10 +58,18 @@ class OnePass(nn.Module):
         self.adapters: Adapters | None = None
         self.memory: dict[Ids, Tensor] | None = None
         """Set for a frozen encoder, whose vectors need computing only once."""
+        self.readings: dict[tuple[tuple[str, ...], ...], Reading] | None = None
+        """Set in cross-validation, where every fold reads the same procedures."""
+
+    def _reading(self, procedure: Procedure, entities: Sequence[str]) -> Reading:
+        known = {} if self.readings is None else self.readings
+        if (key := (tuple(procedure.steps), tuple(entities))) not in known:
+            known[key] = Reading.of(procedure.steps, entities, self.tokenizer)
+        return known[key]
 
     def examples(self, grid: Grid, others: Sequence[Grid] = ()) -> list[Example]:
         """`others` are further answers for the same procedure and entities."""
-        reading = Reading.of(grid.procedure.steps, grid.entities, self.tokenizer)
+        reading = self._reading(grid.procedure, grid.entities)
         if not self.sparse:
             return [full_example(reading, grid, others)]
         example = sparse_example(reading, grid)
@@ -110,7 +118,7 @@ class OnePass(nn.Module):
     def scores(self, queries: Sequence[Query]) -> Iterator[GridScores]:
         for start in range(0, len(queries), _PROCEDURES_AT_ONCE):
             part = queries[start : start + _PROCEDURES_AT_ONCE]
-            readings = [Reading.of(procedure.steps, entities, self.tokenizer) for procedure, entities in part]
+            readings = [self._reading(*query) for query in part]
             yield from map(self._scores, readings, self.encode(readings))
 
     @torch.inference_mode()

@@ -285,12 +285,16 @@ def trained(
 
     def build(folder: Path) -> None:
         from clmsm_lib.tracking.finetune import new_tracker, train_tracker
+        from clmsm_lib.tracking.one_pass import OnePass
         from clmsm_lib.tracking.stored import load_tracker, save_tracker
 
         memory: dict[tuple[int, ...], Any] = {}
+        readings: dict[Any, Any] | None = {} if len(data.folds) > 1 else None
 
         def fit(fold: Fold) -> BatchTracker:
             model = new_tracker(kind, start.path, data.sparse, seed) if kind else load_tracker(start.path)
+            if isinstance(model, OnePass):
+                model.readings = readings
             name, dev = f"fold-{data.folds.index(fold) + 1}", fold.get("dev", ())
             history = train_tracker(
                 model,
