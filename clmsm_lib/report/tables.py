@@ -96,18 +96,24 @@ def _score(result: Result, name: str) -> str:
 
 
 def _task(results: Sequence[Result]) -> str:
+    """The scores, and then each method once, with the systems that share it."""
     names = dict.fromkeys(name for each in results for name in each.scores if name not in _LEFT_OUT)
-    return markdown(
+    scores = markdown(
         {
             "System": f"`{each.system}`",
             "Data": f"{each.data}, {each.split}",
             **{score_label(name): _score(each, name) if name in each.scores else "" for name in names},
-            "Encoder": each.encoder,
-            "Seeds": str(len(each.seeds)),
-            "Budget": each.budget,
         }
         for each in results
     )
+    systems: dict[tuple[str, str, str], dict[str, None]] = {}
+    for each in results:
+        systems.setdefault((each.encoder, str(len(each.seeds)), each.budget), {})[f"`{each.system}`"] = None
+    methods = (
+        {"System": ", ".join(own), "Encoder": encoder, "Seeds": seeds, "Budget": budget}
+        for (encoder, seeds, budget), own in systems.items()
+    )
+    return f"{scores}\n{markdown(methods)}"
 
 
 Line = tuple[str, str, str, str, float]
