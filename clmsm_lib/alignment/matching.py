@@ -34,6 +34,12 @@ _LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.1
 _LONE_ACTION = 0.2  # most sentences have an action, so one with none takes its likeliest word from here up
 _ARTICLES = ("a", "an", "the", "your")
 _PREPOSITIONS = ("in", "into", "of", "on", "onto", "over", "to", "with")
+_LETTING, _BREAKS = (
+    ("let", "allow", "leave"),
+    frozenset((",", ";", "and", "then", "until", "while", "before")),
+)
+_STATING = frozenset("is are was were be will can may should must has have it you this that not no :".split())
+_SHORT = 6  # words, with the full stop
 _MARKED_REPEATS = 2  # ARA has four times the words of the marked examples
 
 
@@ -74,17 +80,36 @@ def actions_of(chances: Tensor, graph: ActionGraph) -> tuple[Action, ...]:
     return tuple(actions)
 
 
-def without_adjectives(graph: ActionGraph) -> ActionGraph:
-    """ARA counts the participle of "a greased pan" as an action, and so does the finder. Readers do not."""
+def as_readers_count(graph: ActionGraph) -> ActionGraph:
+    """The finder counts as ARA does, for which "a greased pan" has an action and "let it sit" has two.
 
-    def is_adjective(action: Action) -> bool:
-        before = graph.words[action.start - 1].lower() if action.start else ""
-        word = graph.words[action.start]
-        if before in _ARTICLES:
-            return word.endswith(("ed", "ing", "en"))
-        return before in _PREPOSITIONS and word.endswith("ed") and not word.endswith("eed")
+    It also misses a command whose verb is usually a noun, as in "Water plants".
+    """
+    words, actions = [word.lower() for word in graph.words], list[Action]()
+    for start, end in graph.sentences:
+        own: list[Action] = []
+        for action in (each for each in graph.actions if start <= each.start < end):
+            if (
+                own
+                and words[own[-1].start] in _LETTING
+                and _BREAKS.isdisjoint(words[own[-1].end : action.start])
+            ):
+                own[-1] = Action(own[-1].start, action.end)
+            elif not _is_adjective(words, action.start, bool(own) and own[-1].end == action.start):
+                own.append(action)
+        said = words[start:end]
+        is_command = 2 < len(said) <= _SHORT and said[0].isalpha() and said[0] not in _ARTICLES
+        is_command = is_command and not said[0].endswith(("s", "ly")) and _STATING.isdisjoint(said)
+        actions += own or [Action(start, start + 1)] * is_command
+    return replace(graph, actions=tuple(actions))
 
-    return replace(graph, actions=tuple(action for action in graph.actions if not is_adjective(action)))
+
+def _is_adjective(words: Sequence[str], at: int, after_action: bool) -> bool:
+    before, word = words[at - 1] if at else "", words[at]
+    if before in _ARTICLES:
+        return word.endswith(("ed", "ing", "en"))
+    is_object = after_action or before in _PREPOSITIONS or before[:1].isdigit()
+    return is_object and word.endswith("ed") and not word.endswith("eed")
 
 
 def train_finder(encoder: FrozenEncoder, graphs: Sequence[ActionGraph], seed: int) -> ActionFinder:

@@ -128,10 +128,10 @@ def _check_count(entry: Entry, count: int, things: str, limit: int) -> None:
 def _read(
     matcher: "Matcher", entry: Entry, words: ActionGraph, places: list[Place]
 ) -> tuple["Encoded", list[Mention]]:
-    from clmsm_lib.alignment.matching import without_adjectives
+    from clmsm_lib.alignment.matching import as_readers_count
 
     encoded = matcher.finder.find(matcher.encoder.encode(words))
-    encoded = replace(encoded, graph=without_adjectives(encoded.graph))
+    encoded = replace(encoded, graph=as_readers_count(encoded.graph))
     _check_count(entry, len(encoded.graph.actions), "actions", MAX_ACTIONS)
     mentions = []
     for action, (opening, close) in zip(encoded.graph.actions, encoded.graph.clauses, strict=True):

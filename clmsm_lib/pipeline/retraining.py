@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from clmsm_lib import shipped
-from clmsm_lib.config import Course, Member
+from clmsm_lib.config import Course, Member, Settings
 from clmsm_lib.data.propara import rows_of, worker_grid, write_actions
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.calibration import calibration, fit_calibration
@@ -30,6 +30,7 @@ from clmsm_lib.tracking.proposal import proposal_scores, save_proposer, train_pr
 from clmsm_lib.tracking.stored import adapted_tracker, load_one_pass, save_tracker
 
 _CALIBRATION = "calibration.json"
+_ALIGNERS_BASE = "sentence-transformers/all-MiniLM-L6-v2"  # unless `encoder` is set
 
 
 def retrain(run: Run, name: str, out: Path | None, publishing: bool) -> dict[str, Any]:
@@ -260,7 +261,8 @@ def _cases(run: Run, folder: Path) -> dict[str, Any]:
 
 def _aligner(run: Run, folder: Path) -> dict[str, Any]:
     source, epochs = run.source("ara"), run.settings.alignment.pairwise_epochs
-    encoder, about = named_encoder(run.settings.encoder), {"base": run.settings.encoder, "data": source.label}
+    base = _ALIGNERS_BASE if run.settings.encoder == Settings().encoder else run.settings.encoder
+    encoder, about = named_encoder(base), {"base": base, "data": source.label}
     scores = alignment.matcher_scores(source, encoder, epochs).read(alignment.SCORES)
     alignment.matcher(source, encoder, epochs, run.settings.seeds[0]).copy_product(folder)
     band = "| {low:g} to {high:g} | {rows} | {confidence:.0%} | {right:.0%} |"

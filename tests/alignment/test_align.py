@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from clmsm_lib import finetune, shipped
 from clmsm_lib.alignment import matching as validation
 from clmsm_lib.alignment.features import FrozenEncoder
-from clmsm_lib.alignment.matching import actions_of, copies, load_matcher, without_adjectives
+from clmsm_lib.alignment.matching import actions_of, as_readers_count, copies, load_matcher
 from clmsm_lib.alignment.words import marked_examples, split_steps, unmarked
 from clmsm_lib.api.align import MAX_WORDS, Alignment, Match, Mention, align
 from clmsm_lib.data.ara import RecipePair
@@ -65,7 +65,22 @@ def test_tags_become_spans_and_a_sentence_with_none_takes_a_likely_word():
 
 def test_participles_used_as_adjectives_are_dropped():
     graph = unmarked("[Fill] a [greased] tin with [sifted] flour to [feed] it. It is [baked] by [heating].")
-    assert phrases(without_adjectives(graph)) == ["Fill", "feed", "baked", "heating"]
+    assert phrases(as_readers_count(graph)) == ["Fill", "feed", "baked", "heating"]
+
+
+@pytest.mark.parametrize(
+    ("found", "counted"),
+    [
+        ("[Add] [dried] beans. [Let it] [soak].", ["Add", "Let it soak"]),
+        (
+            "[Allow] the glue to [dry], then [sand]. [Leave] it and [wait].",
+            ["Allow the glue to dry", "sand", "Leave", "wait"],
+        ),
+        ("Oil hinges. Goggles are required. The end.", ["Oil"]),
+    ],
+)
+def test_actions_are_counted_as_readers_do(found, counted):
+    assert phrases(as_readers_count(unmarked(found))) == counted
 
 
 def test_copies_follow_the_order_and_then_what_moved():
