@@ -58,6 +58,18 @@ class Track:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Followed(Track):
+    """A track that also has, for each state, all that holds the entity, innermost first."""
+
+    within: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Track) and (self.name, self.states) == (other.name, other.states)
+
+    __hash__ = Track.__hash__
+
+
 @dataclass(frozen=True)
 class Grid:
     """What is where after each step of a procedure: a gold answer or a prediction."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from clmsm_lib.data.files import known_layout
+from clmsm_lib.data.roles import Annotated, Fate, Kind, Role, holder_kind
 from clmsm_lib.data.where import Questioned, Scene, Vessel, questioned
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Procedure
@@ -19,6 +20,7 @@ _QUANTITY = re.compile(
     r"(?:[\d/.\s]+|\(.*?\)|(?:cup|teaspoon|tablespoon|pound|ounce|can|package|clove|slice|quart|pint|envelope"
     r")s?\b|(?:pinch|dash|bunch|jar|container|bottle|large|medium|small)\b)*"
 )
+_UTENSIL = re.compile("knife|fork|spoon|whisk|mixer|beater|pin$|cutter|pick|peeler|masher|thermometer|mallet|spatula")
 
 
 def read_curd(folder: Path) -> list[Questioned]:
@@ -106,3 +108,98 @@ class _Kitchen:
             self.holds[output] = names if followed else []
             if len(vessels) == 1:
                 (self.lies_in[output],) = vessels
+
+
+def annotated_curd(folder: Path) -> list[Annotated]:
+    """Every recipe, with what its commands do to each food."""
+    recipes = []
+    for path in sorted(folder.glob(f"[!.]*{_SUFFIX}")):
+        with known_layout(path):
+            procedure, cook = _recipe(path).grid.procedure, _Cook()
+            root = ElementTree.parse(path).getroot()
+            lines = [(" ".join(line.findtext("originaltext", "").split()), line[1].text or "") for line in root]
+            steps = [cook.roles([command for _, command in own]) for _, own in groupby(lines, itemgetter(0))]
+            recipes.append(Annotated(procedure, [roles for roles in steps if roles is not None]))
+    return recipes
+
+
+@dataclass
+class _Cook:
+    """Follows the commands as `_Kitchen` does, and keeps each food's names."""
+
+    kitchen: _Kitchen = field(default_factory=_Kitchen)
+    names: dict[str, dict[str, tuple[Kind, ...]]] = field(default_factory=dict)
+    mixed: set[str] = field(default_factory=set)
+    used: set[str] = field(default_factory=set)
+
+    def roles(self, commands: list[str]) -> dict[str, Role] | None:
+        """Of one step; none for a line of the ingredient list."""
+        before, becomes, outside = dict(self.kitchen.lies_in), dict[str, str](), dict[str, tuple[str, str]]()
+        self.kitchen.play(commands)
+        for command in commands:
+            self._name_outputs(command, becomes)
+            if (foods := _ids(command, "ing")) and (named := _ids(command, "t")):
+                outside[foods[0]] = command.partition("(")[0], named[0]
+        if all(command.startswith("create_ing") for command in commands):
+            return None
+
+        def final(food: str) -> str:
+            return final(becomes[food]) if food in becomes else food
+
+        touched = dict.fromkeys(food for command in commands for food in _ids(command, "ing"))
+        inputs = [food for food in touched if food in self.names and food not in becomes.values()]
+        tools = {key: Role(own) for key, tool in self.kitchen.tools.items() if (own := _tool(tool.name))}
+        used = [tool for command in commands for tool in _ids(command, "t") if tool in tools]
+        tools_of = {
+            final(food): tool for food, (verb, tool) in outside.items() if verb in ("cook", "mix") and tool in tools
+        }
+        removed = {final(food): tool for food, (verb, tool) in outside.items() if verb == "remove"}
+        roles = {}
+        for food in inputs:
+            peers = [other for other in inputs if other != food and final(other) == final(food)]
+            vessel = self.kitchen.lies_in.get(final(food))
+            target = vessel.id if vessel and vessel != before.get(food) else None
+            hosts = [other for other in peers if vessel and before.get(other) == vessel]
+            fates: list[Fate] = ["stays"]
+            if not target and (tool := tools_of.get(final(food))) and (not vessel or tool != vessel.id):
+                target, fates = tool, ["stays", "joins"] if food in self.used else ["joins"]
+            elif target:
+                fates = ["joins"]
+            elif final(food) in removed:
+                fates = ["leaves", "stays"]
+            elif peers and not vessel:
+                hosts = [*used, *peers]  # a vessel is often made, and never filled
+                is_new = self.used.isdisjoint((food, *peers))
+                fates = ["starts"] if is_new else ["joins", "stays"] if food in self.used else ["joins"]
+            into = [*filter(None, [target]), *hosts]
+            along = food in self.mixed or None
+            roles[food] = Role(self.names[food], into, fates, removed.get(final(food)), along, peers)
+        self.used.update(touched)
+        made = {food: Role(self.names[food], fates=()) for food in touched if food in becomes.values()}
+        return roles | made | {key: tools[key] for key in (*used, *reversed(tools))}
+
+    def _name_outputs(self, command: str, becomes: dict[str, str]) -> None:
+        verb, foods = command.partition("(")[0], _ids(command, "ing")
+        described = dict(re.findall(r'(ing\d+),\s*"([^"]*)"', command))
+        if verb == "create_ing":
+            self.names[foods[0]] = {_name(_description(command)): ("ingredient",)}
+        elif verb == "separate":
+            for food in foods[1:]:
+                self.names[food] = {_name(described.get(food, "")): ("ingredient", "mixture", "part")}
+        elif verb in ("combine", "cut", "mix", "cook", "do") and foods[1:] and foods[-1] not in self.names:
+            *inputs, output = foods
+            own = re.findall("[a-z]+", described.get(output, "").lower())[-1:]
+            if len(inputs) > 1 or self.mixed.intersection(inputs):
+                self.mixed.add(output)
+                own += ["mixture", "ingredients"]
+            self.names[output] = {name: kinds for food in inputs for name, kinds in self.names.get(food, {}).items()}
+            for name in own:
+                if not name.endswith("ed") and not any(name in known.split() for known in self.names[output]):
+                    self.names[output].setdefault(name, ("mixture",))
+            becomes.update(dict.fromkeys(inputs, output))
+
+
+def _tool(description: str) -> dict[str, tuple[Kind, ...]]:
+    """`pan with a lid` is a pan. Spoons and knives hold nothing."""
+    name = re.split(r"[,(]| (?:with|of|over|for) ", description)[0]
+    return {} if _UTENSIL.search(name) else {name: holder_kind(name)}

@@ -1,10 +1,12 @@
 """X-WLP: laboratory protocols that people annotated with process graphs (Tamari et al., 2021)."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from clmsm_lib.data.files import known_layout, read_json
+from clmsm_lib.data.roles import STUFF, Annotated, Kind, Role, holder_kind
 from clmsm_lib.data.where import Question, Questioned, head_of
 from clmsm_lib.procedure import UNKNOWN, Grid, Procedure, Track
 
@@ -67,3 +69,65 @@ def _transfers(nodes: dict[str, Any], sentences: list[str]) -> Iterator[tuple[st
             if vessel:
                 lies_in[mentions[reagent]] = vessel
             yield names[reagent], step, tuple(dict.fromkeys(places))
+
+
+def annotated_xwlp(folder: Path) -> list[Annotated]:
+    """Every protocol, with what its operations do to each reagent and vessel."""
+    protocols = []
+    for path in sorted(folder.glob("*/[!.]*.peg")):
+        with known_layout(path):
+            graph = read_json(path)
+            protocols.append(Annotated(_protocol(graph, path.stem).grid.procedure, _roles(graph)[1:]))
+    return protocols
+
+
+def _roles(graph: dict[str, Any]) -> list[dict[str, Role]]:
+    """For each sentence. An operation's arguments may be mentions in other sentences."""
+    nodes = {node["id"]: node["data"] for node in graph["nodes"]}
+    steps: list[dict[str, Role]] = [{} for _ in graph["graph"]["sentences"]]
+    where = {key: at for key, node in nodes.items() for at, *_ in node["word_spans"][:1] if at < len(steps)}
+    events = [(key, node["type"], node["inputs"]) for key, node in nodes.items() if "step" in node]
+    parts = {inputs.get(slot) for _, kind, inputs in events if kind == "spin_op" for slot in "bc"}
+    sites = {inputs.get("site") for _, _, inputs in events}
+    added = {inputs.get(slot) for _, kind, inputs in events if kind == "transfer_op" for slot in "abc"}
+    pairs = ([inputs.get(slot) for slot in "ab"] for _, kind, inputs in events if kind == "co_ref_of")
+    ordered = (sorted(pair, key=where.__getitem__) for pair in pairs if where.keys() >= set(pair))
+    earlier = {later: nodes[first]["display_name"] for first, later in ordered}
+    for key, at in where.items():
+        name, kind = nodes[key]["display_name"], nodes[key]["type"]
+        kinds: tuple[Kind, ...] = ("ingredient", "mixture")
+        if key in parts:
+            kinds = ("part",) if key not in earlier or head_of(name) != head_of(earlier[key]) else STUFF
+        elif key in earlier and head_of(name) != head_of(earlier[key]):
+            kinds = ("mixture",)
+        elif key in added and key not in earlier:
+            kinds = ("ingredient",)
+        if kind == _REAGENT:
+            steps[at][key] = Role({name: kinds})
+        elif kind == "loc" or (kind == "d" and key in sites) or (kind == "d" and "place" in holder_kind(name)):
+            steps[at][key] = Role({name: holder_kind(name)})
+
+    for key, kind, inputs in events:
+        first, second, site = (inputs.get(slot) for slot in ("a", "b", "site"))
+        if (at := where.get(key, where.get(first))) is None:
+            continue
+        changes: dict[str, Any] = {}
+        moved = [first]
+        if kind == "transfer_op" or site:
+            moved = [inputs.get(slot) for slot in ("abc" if kind == "transfer_op" else "a")]
+            changes = {"into": [site], "fates": ["joins"] if kind == "transfer_op" else ["stays"]}
+        elif kind == "wash_op":
+            moved, changes = [second], {"into": [first], "fates": ["joins"]}
+        elif kind == "mix_op" and second:
+            moved, changes = [first, second], {"into": [first, second], "fates": ["joins", "starts"]}
+        elif kind == "destroy_op":
+            changes = {"fates": ["ends"]}
+        elif kind == "remove_op":
+            moved, changes = [second or first], {"fates": ["leaves", "ends"], "source": second and first}
+        elif kind == "located_at":
+            changes = {"fates": []}
+        for thing in filter(None, moved) if changes else ():
+            role = steps[at].get(thing, Role({}))
+            if not role.into:
+                steps[at][thing] = replace(role, **changes)
+    return steps

@@ -1,0 +1,74 @@
+"""From the network's chances for each word to a sentence's mentions."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from clmsm_lib.data.roles import STUFF, Kind
+from clmsm_lib.procedure import aliases
+from clmsm_lib.tracking.text import is_content
+from clmsm_lib.world.labels import FATES, KINDS
+from clmsm_lib.world.network import Scores
+from clmsm_lib.world.sentences import GENERAL, Mention, Sentence, content_of
+
+_NAMED, _IN_A_NAME = 30, 5  # how much likelier an entity's last word, or another of its words, is a thing
+_ALONG, _PART = 0.15, 0.7  # the least chances at which a thing takes its mixture along, or is a part
+_FIRST = 0.05  # the least chance at which a thing goes into a vessel, before that is put in a place
+_INSIDE = frozenset("'-‐™®#")
+
+
+def weights_of(names: Iterable[str]) -> dict[str, float]:
+    """For the words of the entities' names."""
+    words = [content_of(alias) for name in (*names, *GENERAL) for alias in aliases(name)]
+    return {key: _IN_A_NAME for own in words for key in own} | {own[-1]: _NAMED for own in words if own}
+
+
+def mentions_of(sentence: Sentence, chances: Scores, weights: Mapping[str, float]) -> list[Mention]:
+    """A mention's last word speaks for it."""
+    runs = _runs(sentence, chances.kinds[:, 0], weights)
+    kinds = [_kind(chances.kinds[run[-1]]) for run in runs]
+    mentions, carried = [], dict[int, float]()
+    for number, (run, kind) in enumerate(zip(runs, kinds, strict=True)):
+        row = chances.goes[last := run[-1]]
+        options: dict[Any, float] = dict(zip(FATES, row.tolist(), strict=False))
+        options |= {at: float(row[len(FATES) :][own].sum()) for at, own in enumerate(runs) if at != number}
+        stays = options.pop("stays")
+        goes, *others = sorted(options, key=options.__getitem__, reverse=True)
+        if stays > sum(options.values()) or (goes == "ends" and options[goes] < 0.5):
+            goes, options["stays"] = "stays", stays
+        elif isinstance(goes, int) and kinds[goes] == "place" and kind in STUFF:
+            first = next(each for each in others if each == "joins" or each not in FATES)
+            if options[first] > _FIRST and (first == "joins" or first < goes):
+                carried[goes], goes = options[goes], first
+        _, receives, gives = chances.ends[last].tolist()
+        mixed = float(chances.kinds[last, KINDS.index("mixture")] / chances.kinds[last, 1:].sum())
+        along = bool(chances.along[last, 1] > _ALONG)
+        mentions.append(Mention(sentence, run[0], last, kind, goes, options[goes], receives, gives, along, mixed))
+    return [replace(each, receives=max(each.receives, carried.get(at, 0))) for at, each in enumerate(mentions)]
+
+
+def _runs(sentence: Sentence, nothing: np.ndarray, weights: Mapping[str, float]) -> list[list[int]]:
+    """An aside in brackets, such as a catalogue number, names nothing but an entity."""
+    depth = np.cumsum([(key == "(") - (key == ")") for key in sentence.keys])
+
+    def is_thing(at: int) -> bool:
+        key = sentence.keys[at]
+        is_label = at > 0 and sentence.phrase(at, at) == "A"
+        is_likely = (1 - nothing[at]) * weights.get(key, 1) > nothing[at]
+        return is_likely and (is_content(key) or is_label) and (depth[at] <= 0 or key in weights)
+
+    things = [*map(is_thing, range(len(nothing))), False]
+    for at, key in enumerate(sentence.keys):
+        things[at] |= key in _INSIDE and at > 0 and things[at - 1] and things[at + 1]
+    return [list(run) for found, run in groupby(range(len(nothing)), things.__getitem__) if found]
+
+
+def _kind(row: np.ndarray) -> Kind:
+    chances: dict[Any, float] = dict(zip(KINDS[1:], row[1:] / row[1:].sum(), strict=True))
+    if chances["part"] > _PART:
+        return "part"
+    is_stuff = sum(chances[kind] for kind in STUFF) > 0.5
+    return max(("ingredient", "mixture") if is_stuff else ("vessel", "place"), key=chances.__getitem__)

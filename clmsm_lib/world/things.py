@@ -1,0 +1,118 @@
+"""Things join mixtures, mixtures lie in vessels, vessels lie in places, and contents move with their holder."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import takewhile
+from math import prod
+from operator import itemgetter
+from typing import NamedTuple
+
+from clmsm_lib.data.roles import STUFF, Kind
+from clmsm_lib.procedure import ABSENT, UNKNOWN
+
+
+class Stay(NamedTuple):
+    """From the state after `step` on. `sure` is the chance that the move which began it was read rightly."""
+
+    step: int
+    holder: "Thing | None"
+    sure: float = 1.0
+    exists: bool = True
+
+
+@dataclass(eq=False)
+class Thing:
+    """`names` has each name with the step from which it holds. A mixture has none until the text names it."""
+
+    kind: Kind
+    names: list[tuple[int, str]] = field(default_factory=list)
+    stays: list[Stay] = field(default_factory=lambda: [Stay(0, None)])
+    contents: list["Thing"] = field(default_factory=list)
+    host: "Thing | None" = None
+    """The member of a mixture that the others were put into or onto."""
+    grown: int = 0
+    """The last step in which something joined it."""
+
+    @property
+    def holder(self) -> "Thing | None":
+        return self.stays[-1].holder
+
+    @property
+    def is_stuff(self) -> bool:
+        return self.kind in STUFF
+
+    def stay(self, step: int) -> Stay:
+        return self.stays[bisect_right(self.stays, step, key=itemgetter(0)) - 1]
+
+    def name(self, step: int) -> str:
+        return next((name for since, name in reversed(self.names) if since <= step), "")
+
+    def holders(self, step: int | None = None) -> Iterator["Thing"]:
+        """Innermost first; now, or after a step."""
+        thing = self
+        while holder := (thing.holder if step is None else thing.stay(step).holder):
+            yield (thing := holder)
+
+    def whereabouts(self, step: int) -> tuple[str, tuple[str, ...], float]:
+        """After a step: its state, the names of all that holds it, and how sure its vessel is."""
+        chain = [self, *self.holders(step)]
+        if not (self.name(step) and all(each.stay(step).exists for each in chain)):
+            return ABSENT, (), min(each.stay(step).sure for each in chain)
+        mixtures = list(takewhile(lambda each: each.is_stuff, chain[1:]))
+        hosts = [each.host.name(step) for each in mixtures if each.host and each.host not in chain]
+        around = [each.name(step) for each in chain[1 + len(mixtures) :]]
+        names = [each.name(step) or (each.host.name(step) if each.host and each.host not in chain else "") for each in mixtures]
+        names = [name for name in names if name] or ["mixture"] * bool(mixtures and not around)
+        sure = prod(each.stay(step).sure for each in (self, *mixtures))
+        return next(filter(None, (*around, *hosts)), UNKNOWN), tuple(dict.fromkeys((*names, *around))), sure
+
+    @property
+    def whole(self) -> "Thing":
+        """The mixture that it has become part of, or itself."""
+        thing = self
+        while thing.is_stuff and thing.holder and thing.holder.is_stuff:
+            thing = thing.holder
+        return thing
+
+    @property
+    def load(self) -> "Thing | None":
+        """The stuff that was last put in it."""
+        return next((each for each in reversed(self.contents) if each.is_stuff), None)
+
+    def members(self) -> Iterator["Thing"]:
+        for each in self.contents:
+            yield each
+            yield from each.members()
+
+    def lies_in(self, other: "Thing") -> bool:
+        return other is self or other in self.holders()
+
+    def move(self, holder: "Thing | None", step: int, sure: float = 1.0, exists: bool = True) -> None:
+        if self.holder:
+            self.holder.contents.remove(self)
+        if holder:
+            holder.contents.append(self)
+            holder.grown = step
+        self.stays.append(Stay(step, holder, sure, exists))
+
+
+def put(thing: Thing, target: Thing, step: int, sure: float, host: bool = False) -> None:
+    """Stuff mixes with the stuff that it meets. A `host` holds what it meets, as cells hold a plasmid."""
+    if target.kind == "place":
+        thing = [thing, *(each for each in thing.holders() if each.kind != "place")][-1]
+    elif target.is_stuff and not thing.is_stuff:  # a tube that stands in water, or a pan of something added
+        thing, target = (thing.load, target) if thing.load else (thing, target.whole.holder or target)
+    if thing.lies_in(target.whole) or target.lies_in(thing):
+        return
+    met = target.whole if target.is_stuff else target.load if target.kind == "vessel" else None
+    if not (met and thing.is_stuff):
+        return thing.move(target, step, sure)
+    if met.kind != "mixture":
+        mixture = Thing("mixture", stays=[Stay(0, None, exists=False)], host=met if host else None)
+        mixture.move(met.holder, step, met.stays[-1].sure)
+        met.move(mixture, step)
+        met = mixture
+    for each in list(thing.contents) if thing.kind == "mixture" and not (thing.names or thing.host) else ():
+        each.move(met, step, sure)  # so that nameless mixtures do not nest without end
+    return thing.move(met, step, sure)
