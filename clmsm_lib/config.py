@@ -227,6 +227,16 @@ class ProposalSettings(Section):
     """The log-odds above which a phrase is proposed."""
 
 
+class WorldSettings(Section):
+    base: str = Adapters().base
+    layers: PositiveInt = 5
+    epochs: PositiveInt = 6
+    optimiser: Optimiser = Optimiser(learning_rate=3e-3, warmup=0.05, weight_decay=0.05)
+    folds: int = Field(default=3, ge=2)
+    model_labelled: bool = True
+    """Learn from the model-labelled procedures too, and not only from CURD and X-WLP."""
+
+
 class Ensemble(Section):
     default_seeds: PositiveInt = 3
     """Members that are trained as `best.default` says."""
@@ -252,6 +262,7 @@ class BestSettings(Section):
     """How the shipped tracker then goes on, with the procedures in the idiom of published text."""
     decoding: Decoding = Decoding(move_bonus=0.5, unknown_penalty=1)
     entities: ProposalSettings = ProposalSettings()
+    world: WorldSettings = WorldSettings()
     ensemble: Ensemble = Ensemble()
     own_data: TrackerSettings = TrackerSettings(
         epochs=8, optimiser=Optimiser(learning_rate=1e-4, head_learning_rate=5e-4, warmup=0.1)

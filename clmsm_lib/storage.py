@@ -19,6 +19,7 @@ MANIFEST = "clmsm.json"
 """Says what a folder holds, and in which format version."""
 RESUMABLE = "resumable"
 """The one subfolder of an unfinished folder that the next attempt finds as it was left."""
+WORLD = "world"  # the folder of a tracker's world model, if it has one
 SNAPSHOTS = "snapshots"
 """The subfolder of a pre-trained encoder that holds its earlier states."""
 _NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))

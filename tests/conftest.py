@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from clmsm_lib import InputError
 from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.pipeline.run import Run
 
@@ -50,3 +51,13 @@ def tiny_encoder(isolated):
     from clmsm_lib.pipeline.stages.corpus import named_encoder
 
     return named_encoder("tiny").path
+
+
+@pytest.fixture(scope="session")
+def shipped_base(isolated):
+    from clmsm_lib.training.encoders import locate_model
+
+    try:
+        return locate_model("deepset/roberta-base-squad2")
+    except InputError:
+        return pytest.skip("needs the shipped tracker's base model in the Hugging Face cache")

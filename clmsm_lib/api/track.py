@@ -12,14 +12,14 @@ from typing import Any, Protocol
 from clmsm_lib import shipped
 from clmsm_lib.api.views import grid_fragment, grid_page, grid_text, printable
 from clmsm_lib.data.files import straightened
-from clmsm_lib.data.grids import MAX_ENTITIES, entity_names, for_model, record_of
+from clmsm_lib.data.grids import MAX_ENTITIES, MAX_NAME_CHARACTERS, entity_names, for_model, record_of
 from clmsm_lib.data.plaintext import sentences
 from clmsm_lib.data.procedures import Given, entry_of
 from clmsm_lib.data.records import MAX_STEPS, Entry
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Grid, Procedure, Track, Tracker
 from clmsm_lib.progress import bar, note
-from clmsm_lib.storage import MANIFEST, manifest_of
+from clmsm_lib.storage import MANIFEST, WORLD, manifest_of
 
 # What is where after each step of a user's procedure.
 
@@ -63,7 +63,8 @@ def track(
     """Follow entities through one procedure.
 
     `text` is plain text, Markdown or JSON, a list of steps, a dict in the shape of `Tracking.to_dict`, or the
-    `Path` of a file. Without `entities`, those that the input lists are taken, or else they are proposed.
+    `Path` of a file. Without `entities`, those that the input lists are taken, or its ingredients, or else
+    they are proposed.
     `model` is "default", "aqa", or a folder that `clmsm finetune` made. `explain` adds AQA's analogous case
     to each event that has one. Bad input raises `InputError`.
     """
@@ -86,17 +87,30 @@ def track_all(
             note(printable(f"{entry.where}: no entity was found. Name the things to follow."))
             yield Tracking(entry.procedure, ())
             continue
-        tracker, asked = loaded_tracker(folder).track, [*map(straightened, names)]
-        # A user's own tracker has learnt from whole steps, and AQA's explanations are of whole steps.
-        grid = by_sentence(tracker, procedure, asked) if model == "default" else tracker(procedure, asked)
+        grid = _tracked(folder, procedure, [*map(straightened, names)], model == "default")
         tracks = tuple(replace(each, name=name) for each, name in zip(grid.tracks, names, strict=True))
         yield Tracking(entry.procedure, tracks, _precedents(grid, cases) if cases else {})
 
 
-def _proposed(procedure: Procedure) -> tuple[str, ...]:
-    from clmsm_lib.tracking.proposal import propose_entities
+def _tracked(folder: Path, procedure: Procedure, entities: Sequence[str], is_shipped: bool) -> Grid:
+    if (folder / WORLD).is_dir():
+        from clmsm_lib.world.tracker import load_world
 
-    names = propose_entities(procedure)
+        if (world := loaded_once(load_world, folder / WORLD)).suits(procedure):
+            return world.track(procedure, entities)
+    # A user's own tracker has learnt from whole steps, and AQA's explanations are of whole steps.
+    tracker = loaded_tracker(folder).track
+    return by_sentence(tracker, procedure, entities) if is_shipped else tracker(procedure, entities)
+
+
+def _proposed(procedure: Procedure) -> tuple[str, ...]:
+    """The ingredients, if they are listed."""
+    from clmsm_lib.world.ingredients import listed_names
+
+    if not (names := tuple(name[:MAX_NAME_CHARACTERS] for name in listed_names(procedure.ingredients))):
+        from clmsm_lib.tracking.proposal import propose_entities
+
+        names = propose_entities(procedure)
     if len(names) > MAX_ENTITIES:
         note(f"Only the first {MAX_ENTITIES} of {len(names)} proposed entities are followed.")
     return names[:MAX_ENTITIES]
@@ -160,10 +174,12 @@ def loaded_tracker(folder: Path) -> Any:
 
 def loaded_once(read: Callable[[Path], Any], folder: Path) -> Any:
     """A model is read again only when its folder has been written again."""
-    return _remembered(read, folder, (folder / MANIFEST).stat().st_mtime_ns)
+    return _remembered(
+        read, folder, (folder / MANIFEST).stat().st_mtime_ns if (folder / MANIFEST).exists() else 0
+    )
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=6)
 def _remembered(read: Callable[[Path], Any], folder: Path, written: int) -> Any:
     return read(folder)
 

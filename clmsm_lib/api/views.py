@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from clmsm_lib.api.flow import flow
 from clmsm_lib.procedure import ABSENT, UNKNOWN
 
 Record = Mapping[str, Any]
@@ -91,7 +92,23 @@ def _story(record: Record, width: int) -> list[str]:
                 add(" " * (digits + 4), f"{phrase(name, event)}{sureness}", hang=4)
                 if event.get("case"):
                     add(" " * (digits + 6), likeness(event["case"]), hang=2)
+        for chain, names in _new_chains(record, number).items():
+            add(" " * (digits + 4), f"{', '.join(names)}: now in {chain}", hang=4)
     return lines
+
+
+def _new_chains(record: Record, step: int) -> dict[str, list[str]]:
+    """The entities that get new holders in a step, by those, unless an event says it all."""
+    found: dict[str, list[str]] = {}
+    for entity in record["entities"]:
+        before, after = entity["within"][step - 1 : step + 1]
+        if (
+            after
+            and after != before
+            and (after != [entity["states"][step]] or step not in events_by_step(entity))
+        ):
+            found.setdefault(" › ".join(after), []).append(entity["name"])
+    return found
 
 
 def _tables(record: Record, width: int) -> Iterator[list[str]]:
@@ -155,7 +172,14 @@ def grid_page(records: Sequence[Record]) -> str:
 
 def grid_fragment(records: Sequence[Record], named: bool = True) -> str:
     """Its style touches nothing around it, so it can stand in a notebook."""
-    helpers = {"name_of": _name, "phrase": phrase, "likeness": likeness, "ABSENT": ABSENT, "UNKNOWN": UNKNOWN}
+    helpers = {
+        "name_of": _name,
+        "phrase": phrase,
+        "likeness": likeness,
+        "flow": flow,
+        "ABSENT": ABSENT,
+        "UNKNOWN": UNKNOWN,
+    }
     return _template("grid.html").render(records=records, named=named, **helpers)
 
 

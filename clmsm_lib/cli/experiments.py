@@ -104,7 +104,7 @@ def finetune(
 
 
 def retrain(
-    name: Literal["default", "best", "entities", "aqa", "aligner"],
+    name: Literal["default", "world", "best", "entities", "aqa", "aligner"],
     out: Annotated[Path | None, Option(help="Keep the model in this folder.")] = None,
     publish: Annotated[bool, Option("--publish", help="Update the checkout's model and scores.")] = False,
     profile: Profile = "quick",

@@ -20,7 +20,9 @@ _QUANTITY = re.compile(
     r"(?:[\d/.\s]+|\(.*?\)|(?:cup|teaspoon|tablespoon|pound|ounce|can|package|clove|slice|quart|pint|envelope"
     r")s?\b|(?:pinch|dash|bunch|jar|container|bottle|large|medium|small)\b)*"
 )
-_UTENSIL = re.compile("knife|fork|spoon|whisk|mixer|beater|pin$|cutter|pick|peeler|masher|thermometer|mallet|spatula")
+_UTENSIL = re.compile(
+    "knife|fork|spoon|whisk|mixer|beater|pin$|cutter|pick|peeler|masher|thermometer|mallet|spatula"
+)
 
 
 def read_curd(folder: Path) -> list[Questioned]:
@@ -117,7 +119,9 @@ def annotated_curd(folder: Path) -> list[Annotated]:
         with known_layout(path):
             procedure, cook = _recipe(path).grid.procedure, _Cook()
             root = ElementTree.parse(path).getroot()
-            lines = [(" ".join(line.findtext("originaltext", "").split()), line[1].text or "") for line in root]
+            lines = [
+                (" ".join(line.findtext("originaltext", "").split()), line[1].text or "") for line in root
+            ]
             steps = [cook.roles([command for _, command in own]) for _, own in groupby(lines, itemgetter(0))]
             recipes.append(Annotated(procedure, [roles for roles in steps if roles is not None]))
     return recipes
@@ -151,7 +155,9 @@ class _Cook:
         tools = {key: Role(own) for key, tool in self.kitchen.tools.items() if (own := _tool(tool.name))}
         used = [tool for command in commands for tool in _ids(command, "t") if tool in tools]
         tools_of = {
-            final(food): tool for food, (verb, tool) in outside.items() if verb in ("cook", "mix") and tool in tools
+            final(food): tool
+            for food, (verb, tool) in outside.items()
+            if verb in ("cook", "mix") and tool in tools
         }
         removed = {final(food): tool for food, (verb, tool) in outside.items() if verb == "remove"}
         roles = {}
@@ -192,7 +198,9 @@ class _Cook:
             if len(inputs) > 1 or self.mixed.intersection(inputs):
                 self.mixed.add(output)
                 own += ["mixture", "ingredients"]
-            self.names[output] = {name: kinds for food in inputs for name, kinds in self.names.get(food, {}).items()}
+            self.names[output] = {
+                name: kinds for food in inputs for name, kinds in self.names.get(food, {}).items()
+            }
             for name in own:
                 if not name.endswith("ed") and not any(name in known.split() for known in self.names[output]):
                     self.names[output].setdefault(name, ("mixture",))

@@ -9,7 +9,7 @@ from clmsm_lib.data.files import json_items, straightened, tidy
 from clmsm_lib.data.procedures import entries_of
 from clmsm_lib.data.records import Entry
 from clmsm_lib.errors import InputError
-from clmsm_lib.procedure import ABSENT, UNKNOWN, Event, Grid, Procedure, Track, kind_of_change
+from clmsm_lib.procedure import ABSENT, UNKNOWN, Event, Followed, Grid, Procedure, Track, kind_of_change
 from clmsm_lib.progress import note
 
 MAX_ENTITIES, MAX_NAME_CHARACTERS = 200, 200
@@ -43,11 +43,23 @@ def record_of(grid: Grid) -> dict[str, Any]:
     procedure = grid.procedure
     about = {"id": procedure.id, "title": procedure.title, "topic": procedure.topic}
     entities = [
-        {"name": track.name, "states": list(track.states), "events": list(map(_event_record, track.events))}
+        {
+            "name": track.name,
+            "states": list(track.states),
+            "within": _within(track),
+            "events": list(map(_event_record, track.events)),
+        }
         for track in grid.tracks
     ]
     known = {name: value for name, value in about.items() if value}
     return {**known, "steps": list(procedure.steps), "entities": entities}
+
+
+def _within(track: Track) -> list[list[str]]:
+    """A grid tracker knows only one holder."""
+    if isinstance(track, Followed):
+        return list(map(list, track.within))
+    return [[state] * (state not in (ABSENT, UNKNOWN)) for state in track.states]
 
 
 def _event_record(event: Event) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What annotations say each step does with each thing: the labels that the world model learns from."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -17,11 +18,11 @@ Fate = Literal["stays", "joins", "starts", "leaves", "ends"]
 STUFF: tuple[Kind, ...] = ("ingredient", "mixture", "part")
 # No annotation tells a place from a vessel, so these training locations are model-labelled as places.
 _PLACES = frozenset(
-    """attic autoclave balcony basement bath bedroom bench benchtop broiler cabinet car cellar centrifuge closet
-    counter countertop cupboard cycler dark dehydrator desiccator desk dishwasher floor freezer fridge furnace
-    garage greenhouse hallway hob hood ice incubator loft microcentrifuge microfuge microwave oven pantry patio
-    refrigerator room rotator rotor shaker shed shelf stirrer stove table thermocycler ultracentrifuge
-    windowsill workbench worktop yard""".split()
+    """attic autoclave balcony basement bath bedroom bench benchtop broiler cabinet car cellar centrifuge
+    closet counter countertop cupboard cycler dark dehydrator desiccator desk dishwasher floor freezer fridge
+    furnace garage greenhouse hallway hob hood ice incubator loft microcentrifuge microfuge microwave oven
+    pantry patio refrigerator room rotator rotor shaker shed shelf stirrer stove table thermocycler
+    ultracentrifuge windowsill workbench worktop yard""".split()
 )
 
 
@@ -59,26 +60,31 @@ def annotated_grid(grid: Grid, mixing_destroys: bool = False) -> Annotated:
     """With `mixing_destroys`, a thing that ends just as another begins may only have been mixed into it."""
     steps = []
     holders = {state for track in grid.tracks for state in track.states} - {ABSENT, UNKNOWN}
+    moves = Counter(
+        event for track in grid.tracks for event in track.events if holders >= {event.before, event.after}
+    )
+    together = {track.name for track in grid.tracks if any(moves[event] > 1 for event in track.events)}
     for step in range(1, len(grid.procedure.steps) + 1):
         roles = {f"in {name}": Role({name: holder_kind(name)}, fates=()) for name in sorted(holders)}
         begins = any(track.states[step - 1] == ABSENT != track.states[step] for track in grid.tracks)
         for track in grid.tracks:
             held = [name for name in aliases(track.name) if roles.pop(f"in {name}", None)]
-            role = _role(grid, track, step, mixing_destroys and begins, bool(held))
+            role = _role(grid, track, step, mixing_destroys and begins, bool(held), track.name in together)
             roles |= dict.fromkeys([f"in {name}" for name in held[:1]] or [track.name], role)
         steps.append(roles)
     return Annotated(grid.procedure, steps)
 
 
-def _role(grid: Grid, track: Track, step: int, may_be_mixed: bool, holds: bool) -> Role:
+def _role(grid: Grid, track: Track, step: int, may_be_mixed: bool, holds: bool, is_stuff: bool) -> Role:
     before, after = track.states[step - 1 : step + 1]
-    kinds: tuple[Kind, ...] = ("mixture",) if track.states[0] == ABSENT else ("ingredient", "vessel")
+    others = [other for other in grid.tracks if other is not track]
+    kinds: tuple[Kind, ...] = ("ingredient",) if is_stuff else ("ingredient", "vessel")
+    kinds = ("mixture",) if track.states[0] == ABSENT else kinds
     names = dict.fromkeys(aliases(track.name), (*kinds, "vessel", "place") if holds else kinds)
     if before == after:
-        return Role(names, fates=("stays",) * (after != ABSENT))
+        return Role(names, fates=() if after == ABSENT else ("stays",))
     if after == ABSENT:
         return Role(names, fates=() if may_be_mixed else ("ends",))
-    others = [other for other in grid.tracks if other is not track]
     beside = [other.states[step] == after for other in others if other.states[step - 1] == before]
     source = f"in {before}" if before not in (ABSENT, UNKNOWN) else None
     along = all(beside) if source and beside else None

@@ -34,6 +34,10 @@ class Questioned:
         return "train" if bucket < 12 else "dev" if bucket < 15 else "test"
 
 
+def split_of(procedure: Procedure) -> str:
+    return Questioned(Grid(procedure, ()), ()).split
+
+
 class Vessel(NamedTuple):
     """Two bowls may have one name, but not one id."""
 

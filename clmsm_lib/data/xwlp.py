@@ -104,7 +104,9 @@ def _roles(graph: dict[str, Any]) -> list[dict[str, Role]]:
             kinds = ("ingredient",)
         if kind == _REAGENT:
             steps[at][key] = Role({name: kinds})
-        elif kind == "loc" or (kind == "d" and key in sites) or (kind == "d" and "place" in holder_kind(name)):
+        elif (
+            kind == "loc" or (kind == "d" and key in sites) or (kind == "d" and "place" in holder_kind(name))
+        ):
             steps[at][key] = Role({name: holder_kind(name)})
 
     for key, kind, inputs in events:

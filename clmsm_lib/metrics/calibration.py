@@ -32,15 +32,23 @@ def logistic_weights(table: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def fit_calibration(golds: Iterable[Grid], predicted: Iterable[Grid]) -> tuple[float, float]:
-    """The slope and the intercept that correct the confidences' log-odds (Platt scaling)."""
-    confidences, right = _outcomes(golds, predicted)
+    return platt_scaling(_outcomes(golds, predicted))
+
+
+def platt_scaling(outcomes: np.ndarray) -> tuple[float, float]:
+    """The slope and the intercept that correct the confidences' log-odds."""
+    confidences, right = outcomes
     slope, intercept = logistic_weights(np.stack([logit(confidences), np.ones(len(right))], axis=1), right)
     return float(slope), float(intercept)
 
 
 def calibration(golds: Iterable[Grid], predicted: Iterable[Grid]) -> dict[str, float]:
+    return calibration_of(_outcomes(golds, predicted))
+
+
+def calibration_of(outcomes: np.ndarray) -> dict[str, float]:
     """`error` is the expected calibration error, over ten equal bins. All but `events` are shares."""
-    confidences, right = _outcomes(golds, predicted)
+    confidences, right = outcomes
     gaps = np.bincount(np.minimum(confidences * _BINS, _BINS - 1).astype(int), confidences - right)
     totals = {"accuracy": right.sum(), "confidence": confidences.sum(), "error": np.abs(gaps).sum()}
     shares = {name: round(float(total) / max(1, len(right)), 3) for name, total in totals.items()}

@@ -33,6 +33,15 @@ def outcomes(questions: Sequence[Question], predicted: Grid) -> list[bool]:
     return [is_right(states[straightened(each.entity)][each.step], each.places) for each in questions]
 
 
+def confidences(questions: Sequence[Question], predicted: Grid) -> list[tuple[float, bool]]:
+    """Each predicted event that a question asks about: its confidence, and whether its place is right."""
+    sure = {
+        (track.name, event.step): event.confidence for track in predicted.tracks for event in track.events
+    }
+    found = zip((sure.get(each[:2]) for each in questions), outcomes(questions, predicted), strict=True)
+    return [(own, right) for own, right in found if own is not None]
+
+
 def tally(questions: Sequence[Question], predicted: Grid) -> np.ndarray:
     """[kinds, 2]: one procedure's right answers, and its questions."""
     table = np.zeros((len(KINDS), 2), dtype=int)

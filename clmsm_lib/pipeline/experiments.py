@@ -21,7 +21,7 @@ from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.intervals import Estimate, Measurement
 from clmsm_lib.pipeline.cache import Input, Source, Stage
 from clmsm_lib.pipeline.run import Run, outputs_folder
-from clmsm_lib.pipeline.stages import alignment, pretraining, squad, tracking
+from clmsm_lib.pipeline.stages import alignment, pretraining, squad, tracking, world
 from clmsm_lib.pipeline.stages import corpus as corpora
 from clmsm_lib.pipeline.stages.tracking import TrackingData
 from clmsm_lib.pipeline.systems import Encoder, System
@@ -420,6 +420,7 @@ def _own_tracker(file: Path, start: Encoder | None, run: Run) -> System:
     weights = start.weights if start else source
     stage = tracking.trained(data, "one-pass" if start else None, weights, settings, run.settings.speed, seed)
     stage = replace(stage, code=(stage.code, [asdict(grid) for grid in grids]))
+    stage = stage if start else world.taught(stage, grids, run.settings.speed, settings)
     return System(run, "own", data, {seed: stage}, model=stage)
 
 

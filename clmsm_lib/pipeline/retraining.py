@@ -12,22 +12,35 @@ from clmsm_lib.data.propara import rows_of, worker_grid, write_actions
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.calibration import calibration, fit_calibration
 from clmsm_lib.metrics.intervals import Estimate
+from clmsm_lib.metrics.where import MEAN
 from clmsm_lib.pipeline import publish
 from clmsm_lib.pipeline.cache import Stage
+from clmsm_lib.pipeline.experiments import finetune
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import alignment, analogy
+from clmsm_lib.pipeline.stages import alignment, analogy, world
 from clmsm_lib.pipeline.stages.corpus import named_encoder
-from clmsm_lib.pipeline.stages.tracking import TrackingData, cooking, labelled, propara, propara_split
+from clmsm_lib.pipeline.stages.tracking import (
+    WHERE_READERS,
+    TrackingData,
+    cooking,
+    labelled,
+    one_by_one,
+    propara,
+    propara_split,
+    where,
+)
 from clmsm_lib.pipeline.systems import System
 from clmsm_lib.procedure import Grid, Query
 from clmsm_lib.progress import bar
 from clmsm_lib.report.results import Result
 from clmsm_lib.report.tables import markdown, score_label
-from clmsm_lib.storage import check_replaceable, locked, output_folder, write_json, write_text
+from clmsm_lib.storage import WORLD, check_replaceable, locked, output_folder, write_json, write_text
+from clmsm_lib.tracking.baselines import last_named_vessel
 from clmsm_lib.tracking.decoding import consensus
 from clmsm_lib.tracking.finetune import Answers, train_on_answers
 from clmsm_lib.tracking.proposal import proposal_scores, save_proposer, train_proposer
 from clmsm_lib.tracking.stored import adapted_tracker, load_one_pass, save_tracker
+from clmsm_lib.world.tracker import load_world
 
 _CALIBRATION = "calibration.json"
 _ALIGNERS_BASE = "sentence-transformers/all-MiniLM-L6-v2"  # unless `encoder` is set
@@ -152,13 +165,8 @@ def _tracker(run: Run, folder: Path) -> dict[str, Any]:
         first_seed[f"model-labelled {domain}"] = _test_f1(data_sets[1], systems[1], domain)
 
     models[run.settings.seeds[0]].copy_product(folder)
+    _world(run, folder / WORLD, folder)
     shown = ("f1", "macro", "location_accuracy")
-    titles = {
-        "events": "Events",
-        "accuracy": "Share right",
-        "confidence": "Mean confidence",
-        "error": "Error",
-    }
     _card(
         folder,
         "tracker",
@@ -171,10 +179,7 @@ def _tracker(run: Run, folder: Path) -> dict[str, Any]:
             for each in results
         ),
         own=", ".join(f"{name} {score:.1f}" for name, score in first_seed.items()),
-        calibrations=markdown(
-            {"Data": name} | {title: str(own[key]) for key, title in titles.items()}
-            for name, own in calibrations.items()
-        ),
+        calibrations=_calibrations(calibrations),
     )
     return {**_summary(results), "calibration": calibrations}
 
@@ -253,6 +258,67 @@ def _entities(run: Run, folder: Path) -> dict[str, Any]:
     return scores
 
 
+def _world(run: Run, folder: Path, beside: Path | None = None) -> dict[str, Any]:
+    """Scored on the test parts, beside the rule that everything is in the vessel named last.
+
+    It is scored on ProPara too, `beside` a grid tracker, which by default is the shipped one.
+    """
+    stage, results, calibrations = world.trained(run), [], {}
+    stage.copy_product(folder)
+    model, settings = load_world(folder), run.settings.best.world
+    encoder = f"{Path(settings.base).name}, {settings.layers} layers, frozen"
+    budget = f"{settings.epochs} epochs over CURD and X-WLP without their test parts"
+    budget += ", and over model-labelled procedures" * settings.model_labelled
+    for source in map(run.source, WHERE_READERS):
+        data = where(source, parts=["test"])
+
+        def build(out: Path, data: TrackingData = data) -> None:
+            data.predict(lambda _: one_by_one(load_world(stage.path).track), out)
+
+        system = System(run, "world", data, {0: data.stage("world", build, stage)}, encoder, lambda: budget)
+        results += [
+            each.result("test") for each in (system, finetune(data, method=last_named_vessel, run=run))
+        ]
+        calibrations[f"{source.label}, test"] = world.calibration(model, source, "test")
+    described = propara(run.source("propara"))
+    golds = described.grids("test")
+    alone = load_one_pass(beside or shipped.folder("tracker")).track_all([gold.query for gold in golds])
+    taken = [model.suits(gold.procedure) for gold in golds]
+    both = [model.track(*grid.query) if own else grid for grid, own in zip(alone, taken, strict=True)]
+    f1 = [described.score("test", golds, [rows_of(grids)])["f1"].value for grids in (alone, both)]
+    _card(
+        folder,
+        "world",
+        encoder=encoder,
+        budget=budget,
+        scores=markdown(
+            {"Data": f"{each.data}, test", "System": f"`{each.system}`"}
+            | {score_label(name): format(own) for name, own in each.scores.items()}
+            for each in results
+        ),
+        folds=settings.folds,
+        validated="; ".join(f"{name} {own[MEAN]}" for name, own in stage.read()["cross_validation"].items()),
+        calibrations=_calibrations(calibrations),
+        described=described.label,
+        taken=f"{sum(taken)} of {len(taken)}",
+        f1=f1,
+    )
+    return {**_summary(results[::2]), "calibration": calibrations}
+
+
+def _calibrations(figures: Mapping[str, Mapping[str, float]]) -> str:
+    titles = {
+        "events": "Events",
+        "accuracy": "Share right",
+        "confidence": "Mean confidence",
+        "error": "Error",
+    }
+    return markdown(
+        {"Data": name} | {title: str(own[key]) for key, title in titles.items()}
+        for name, own in figures.items()
+    )
+
+
 def _cases(run: Run, folder: Path) -> dict[str, Any]:
     summary = analogy.write_case_base(run, folder)
     _card(folder, "aqa", **summary)
@@ -283,6 +349,7 @@ def _aligner(run: Run, folder: Path) -> dict[str, Any]:
 
 _MODELS: Mapping[str, tuple[str, str, Callable[[Run, Path], dict[str, Any]]]] = {
     "default": ("tracker", "tracker", _tracker),
+    "world": (f"tracker/{WORLD}", "world model", _world),
     "best": ("", "", _best),
     "entities": ("entities", "entity proposer", _entities),
     "aqa": ("aqa", "case base", _cases),

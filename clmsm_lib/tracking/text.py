@@ -44,6 +44,10 @@ def keys_of(phrase: str) -> tuple[str, ...]:
     return tuple(map(key_of, _WORD.findall(phrase)))
 
 
+def word_matches(text: str) -> list[re.Match[str]]:
+    return list(_WORD.finditer(text))
+
+
 def is_content(key: str) -> bool:
     return key[:1].isalnum() and key not in _FUNCTION_WORDS
 

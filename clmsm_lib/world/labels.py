@@ -52,7 +52,7 @@ def labels_of(procedures: Sequence[Annotated], partial: bool = False) -> list[li
     things = {key for key, count in named.items() if count >= _USUALLY_A_THING * seen[key]}
     labels = []
     for own in found:
-        in_step = defaultdict(set)
+        in_step: dict[int, set[str]] = defaultdict(set)
         for sentence, _, words in own:
             in_step[sentence.step].update(key for key, _ in words.values())
         labels.append([_labels(*each, in_step[each[0].step], None if partial else things) for each in own])
@@ -60,7 +60,7 @@ def labels_of(procedures: Sequence[Annotated], partial: bool = False) -> list[li
 
 
 def _named(sentence: Sentence, roles: Mapping[str, Role]) -> Named:
-    """A word goes to the name that it shares the longest run with. A run without a name's head counts last."""
+    """A word goes to the name that shares the longest run with it. Runs without a name's head come last."""
     runs = []
     for order, (key, role) in enumerate(roles.items()):
         for name, kinds in role.names.items():
@@ -71,7 +71,9 @@ def _named(sentence: Sentence, roles: Mapping[str, Role]) -> Named:
                     continue
                 if heads or ("ingredient" in kinds and first and not sentence.keys[last].endswith("ed")):
                     last = heads[-1] if heads else last
-                    runs.append(((not heads, first - last, kinds == ("mixture",), order), first, last, key, kinds))
+                    runs.append(
+                        ((not heads, first - last, kinds == ("mixture",), order), first, last, key, kinds)
+                    )
     named: Named = {}
     for (headless, *_), first, last, key, kinds in sorted(runs):
         is_found = headless and any(key == other for other, _ in named.values())
@@ -91,17 +93,23 @@ def _is_goal(sentence: Sentence, words: Sequence[int]) -> bool:
     return not _TOWARDS.isdisjoint(islice(before, 4))
 
 
-def _directed(sentence: Sentence, roles: Mapping[str, Role], words: Mapping[str, list[int]]) -> dict[str, Role]:
+def _directed(
+    sentence: Sentence, roles: Mapping[str, Role], words: Mapping[str, list[int]]
+) -> dict[str, Role]:
     """CURD says which foods are mixed, and not which of them moves. A preposition shows that."""
     roles = dict(roles)
     for key, own in words.items():
-        if not (host := roles[key]).meets or any(other not in host.meets for other in host.into if other in words):
+        if not (host := roles[key]).meets or any(
+            other not in host.meets for other in host.into if other in words
+        ):
             continue
         if not _is_goal(sentence, own):
             is_added = words.keys().isdisjoint(host.meets) and "starts" not in host.fates
             roles[key] = replace(host, fates=["joins"]) if is_added else host
         else:
-            roles |= {other: replace(roles[other], into=[key], fates=["joins"], meets=()) for other in host.meets}
+            roles |= {
+                other: replace(roles[other], into=[key], fates=["joins"], meets=()) for other in host.meets
+            }
             roles[key] = replace(host, into=(), fates=["stays"])
     return roles
 
@@ -112,16 +120,30 @@ def _runs(flags: Sequence[bool]) -> list[tuple[int, int]]:
 
 
 def _labels(
-    sentence: Sentence, roles: Mapping[str, Role], named: Named, in_step: Collection[str], things: Collection[str] | None
+    sentence: Sentence,
+    roles: Mapping[str, Role],
+    named: Named,
+    in_step: Collection[str],
+    things: Collection[str] | None,
 ) -> Labels:
     size = len(sentence.keys)
-    labels = Labels(*(np.ones((size, width), bool) for width in (len(KINDS), len(FATES) + size, len(ENDS), 2)))
+    labels = Labels(
+        *(np.ones((size, width), bool) for width in (len(KINDS), len(FATES) + size, len(ENDS), 2))
+    )
     words: dict[str, list[int]] = defaultdict(list)
     for at, (key, _) in sorted(named.items()):
         words[key].append(at)
     roles = _directed(sentence, roles, words)
-    unsure = [at for at, key in enumerate(sentence.keys) if at not in named and at and (things is None or key in things)]
-    unsure = [at for at in unsure if not _is_verb(sentence, at) or sentence.keys[at + 1 : at + 2] in ((",",), (".",))]
+    unsure = [
+        at
+        for at, key in enumerate(sentence.keys)
+        if at not in named and at and (things is None or key in things)
+    ]
+    unsure = [
+        at
+        for at in unsure
+        if not _is_verb(sentence, at) or sentence.keys[at + 1 : at + 2] in ((",",), (".",))
+    ]
     labels.kinds[[at for at in range(size) if at not in named and at not in unsure], 1:] = False
 
     understood = [role for key, role in roles.items() if key not in in_step]
@@ -131,6 +153,8 @@ def _labels(
         if role.along is not None:
             labels.along[at] = [not role.along, role.along]
         targets = [word for other in role.into if other != key for word in words.get(other, ())]
+        if not targets and "ingredient" in kinds and list(role.fates) == ["joins"]:
+            labels.kinds[at, KINDS.index("vessel") :] = False
         if targets or role.fates:
             labels.goes[at] = False
             labels.goes[at, len(FATES) + np.array(targets, int)] = True

@@ -27,12 +27,13 @@ def weights_of(names: Iterable[str]) -> dict[str, float]:
 
 
 def mentions_of(sentence: Sentence, chances: Scores, weights: Mapping[str, float]) -> list[Mention]:
-    """A mention's last word speaks for it."""
+    """A mention's head speaks for it."""
     runs = _runs(sentence, chances.kinds[:, 0], weights)
-    kinds = [_kind(chances.kinds[run[-1]]) for run in runs]
+    heads = [run[-1] - (len(run) > 1 and _is_label(sentence, run[-1])) for run in runs]
+    kinds = [_kind(chances.kinds[head]) for head in heads]
     mentions, carried = [], dict[int, float]()
     for number, (run, kind) in enumerate(zip(runs, kinds, strict=True)):
-        row = chances.goes[last := run[-1]]
+        row = chances.goes[last := heads[number]]
         options: dict[Any, float] = dict(zip(FATES, row.tolist(), strict=False))
         options |= {at: float(row[len(FATES) :][own].sum()) for at, own in enumerate(runs) if at != number}
         stays = options.pop("stays")
@@ -46,8 +47,12 @@ def mentions_of(sentence: Sentence, chances: Scores, weights: Mapping[str, float
         _, receives, gives = chances.ends[last].tolist()
         mixed = float(chances.kinds[last, KINDS.index("mixture")] / chances.kinds[last, 1:].sum())
         along = bool(chances.along[last, 1] > _ALONG)
-        mentions.append(Mention(sentence, run[0], last, kind, goes, options[goes], receives, gives, along, mixed))
-    return [replace(each, receives=max(each.receives, carried.get(at, 0))) for at, each in enumerate(mentions)]
+        mentions.append(
+            Mention(sentence, run[0], run[-1], kind, goes, options[goes], receives, gives, along, mixed)
+        )
+    return [
+        replace(each, receives=max(each.receives, carried.get(at, 0))) for at, each in enumerate(mentions)
+    ]
 
 
 def _runs(sentence: Sentence, nothing: np.ndarray, weights: Mapping[str, float]) -> list[list[int]]:
@@ -56,14 +61,25 @@ def _runs(sentence: Sentence, nothing: np.ndarray, weights: Mapping[str, float])
 
     def is_thing(at: int) -> bool:
         key = sentence.keys[at]
-        is_label = at > 0 and sentence.phrase(at, at) == "A"
         is_likely = (1 - nothing[at]) * weights.get(key, 1) > nothing[at]
-        return is_likely and (is_content(key) or is_label) and (depth[at] <= 0 or key in weights)
+        return is_likely and is_content(key) and (depth[at] <= 0 or key in weights)
 
     things = [*map(is_thing, range(len(nothing))), False]
     for at, key in enumerate(sentence.keys):
-        things[at] |= key in _INSIDE and at > 0 and things[at - 1] and things[at + 1]
+        things[at] |= (
+            at > 0 and things[at - 1] and (_is_label(sentence, at) or (key in _INSIDE and things[at + 1]))
+        )
     return [list(run) for found, run in groupby(range(len(nothing)), things.__getitem__) if found]
+
+
+def _is_label(sentence: Sentence, at: int) -> bool:
+    """As in `tube A`, and in `into tube 2.`, but not in `stir the sauce 2 minutes`."""
+    word = sentence.phrase(at, at)
+    if word.isdigit():
+        return not any(map(is_content, sentence.keys[at + 1 : at + 2])) and not any(
+            map(str.isdigit, sentence.keys[at + 2 : at + 3])
+        )
+    return len(word) == 1 and word.isupper()
 
 
 def _kind(row: np.ndarray) -> Kind:

@@ -39,16 +39,28 @@ class WordVectors:
         for group in split_by_tokens(range(len(text)), [len(own) + 1 for own in ids], _WINDOW):
             window = [self.tokenizer.cls_token_id, *(token for at in group for token in ids[at])]
             tokens = torch.tensor([[*window, self.tokenizer.sep_token_id]], device=self.encoder.device)
-            vectors, start = self.mixed(self.encoder(tokens, output_hidden_states=True).hidden_states), 1
+            vectors, start = (
+                torch.cat(self.encoder(tokens, output_hidden_states=True).hidden_states).mean(0),
+                1,
+            )
             for at in group:
                 ends = np.array([end - 1 for _, end in encoded["offset_mapping"][at]])
-                edges = np.searchsorted(ends, np.array(text[at].ranges) + np.array([1, 0])).clip(max=len(ends) - 1)
+                edges = np.searchsorted(ends, np.array(text[at].ranges) + np.array([1, 0])).clip(
+                    max=len(ends) - 1
+                )
                 found.append(vectors[start + edges].mean(1))
                 start += len(ends)
         return found
 
-    def mixed(self, layers: Sequence[Tensor]) -> Tensor:
-        return torch.cat(list(layers)).mean(0)
+    @torch.no_grad()
+    def style(self, text: Sequence[Sentence]) -> Tensor:
+        """[2H + 1]: the mean embedding of the sentences' first tokens, that of all tokens, and a constant."""
+        ids, table = self.tokens(text)["input_ids"], self.encoder.get_input_embeddings().weight
+        first, every = (
+            table[[token for own in ids for token in own[:1]]],
+            table[[token for own in ids for token in own]],
+        )
+        return torch.cat([first.mean(0), every.mean(0), table.new_ones(1)])
 
 
 @dataclass(frozen=True)
@@ -67,6 +79,8 @@ class ActionHead(nn.Module):
     def __init__(self, hidden: int) -> None:
         super().__init__()
         self.centre, self.spread = nn.Buffer(torch.zeros(hidden)), nn.Buffer(torch.ones(hidden))
+        self.commands = nn.Buffer(torch.zeros(2 * hidden + 1))
+        """The weights on `WordVectors.style` that tell commands from a description."""
         self.read = nn.Sequential(nn.Dropout(0.25), nn.Linear(hidden, _WIDTH), nn.GELU(), nn.Dropout(0.2))
         self.forwards, self.backwards = (nn.LSTM(_WIDTH, _WIDTH // 2, batch_first=True) for _ in range(2))
         self.sizes = [len(KINDS), len(FATES), len(ENDS), 2, 1, _POINTER_WIDTH, _POINTER_WIDTH]
@@ -75,18 +89,34 @@ class ActionHead(nn.Module):
         )
         self.distance = nn.Parameter(torch.zeros(2 * _REACH + 1))
 
+    def standardise(self, sentences: Sequence[Tensor]) -> None:
+        words = torch.cat(list(sentences))
+        self.centre.copy_(words.mean(0))
+        self.spread.copy_(words.std(0))
+
     def scores(self, sentences: Sequence[Tensor]) -> Scores:
         lengths = [len(each) for each in sentences]
         words = self.read((torch.cat(list(sentences)) - self.centre) / self.spread).split(lengths)
-        ahead, behind = (pad_sequence(own, batch_first=True) for own in (list(words), [w.flip(0) for w in words]))
-        at, sizes = torch.arange(ahead.shape[1], device=ahead.device), torch.tensor(lengths, device=ahead.device)
+        ahead, behind = (
+            pad_sequence(own, batch_first=True) for own in (list(words), [w.flip(0) for w in words])
+        )
+        at, sizes = (
+            torch.arange(ahead.shape[1], device=ahead.device),
+            torch.tensor(lengths, device=ahead.device),
+        )
         turned = (sizes[:, None] - 1 - at).clamp(min=0)[..., None]
-        context = torch.cat([self.forwards(ahead)[0], self.backwards(behind)[0].take_along_dim(turned, 1)], -1)
-        kinds, fates, ends, along, holds, queries, keys = self.out(ahead + context).float().split(self.sizes, -1)
+        context = torch.cat(
+            [self.forwards(ahead)[0], self.backwards(behind)[0].take_along_dim(turned, 1)], -1
+        )
+        kinds, fates, ends, along, holds, queries, keys = (
+            self.out(ahead + context).float().split(self.sizes, -1)
+        )
         pointers = queries @ keys.mT / _POINTER_WIDTH**0.5 + holds.mT
         pointers = pointers + 3 * self.distance[(at - at[:, None]).clamp(-_REACH, _REACH) + _REACH]
         pointers = pointers.masked_fill(at >= sizes[:, None, None], -1e4)
-        return Scores(*(each.log_softmax(-1) for each in (kinds, torch.cat([fates, pointers], -1), ends, along)))
+        return Scores(
+            *(each.log_softmax(-1) for each in (kinds, torch.cat([fates, pointers], -1), ends, along))
+        )
 
     def forward(self, batch: Sequence[tuple[Tensor, Labels]]) -> dict[str, Tensor]:
         """Each loss is the negative log of the chance of any right answer, for each sentence on average."""

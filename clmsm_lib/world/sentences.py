@@ -6,15 +6,25 @@ from typing import NamedTuple
 
 from clmsm_lib.data.plaintext import sentences
 from clmsm_lib.data.roles import Fate, Kind
-from clmsm_lib.tracking.text import _WORD, is_content, key_of, keys_of
+from clmsm_lib.tracking.text import is_content, key_of, keys_of, word_matches
 
 _LONGEST = 120  # words; a longer sentence is read in pieces, since each word may point at any other
 GENERAL = ("mixture", "ingredients", "reagents", "everything")
 """Words that name things in any procedure."""
 
 
+def words(listed: str) -> frozenset[str]:
+    """As their keys."""
+    return frozenset(keys_of(listed))
+
+
 def content_of(name: str) -> tuple[str, ...]:
     return tuple(filter(is_content, keys_of(name)))
+
+
+def uncapitalised(phrase: str) -> str:
+    """Without a capital that only opens a line: `water`, but `DNA`, `M4 screws` and `tube A`."""
+    return phrase.lower() if phrase[1:2].islower() and phrase[1:].islower() else phrase
 
 
 class Sentence(NamedTuple):
@@ -26,17 +36,16 @@ class Sentence(NamedTuple):
     ranges: tuple[tuple[int, int], ...]
 
     def phrase(self, first: int, last: int) -> str:
-        """Without a capital that only opens a sentence: `water`, but `DNA` and `tube A`."""
         phrase = " ".join(self.text[self.ranges[first][0] : self.ranges[last][1]].split())
-        return phrase.lower() if not first and phrase[1:].islower() else phrase
+        return phrase if first else uncapitalised(phrase)
 
 
 def sentences_of(steps: Sequence[str]) -> list[Sentence]:
     found = []
     for step, whole in enumerate(steps):
         for text in sentences(whole) or [whole]:
-            words = list(_WORD.finditer(text))
-            for own in (words[start : start + _LONGEST] for start in range(0, len(words), _LONGEST)):
+            matches = word_matches(text)
+            for own in (matches[start : start + _LONGEST] for start in range(0, len(matches), _LONGEST)):
                 start = own[0].start()
                 ranges = tuple((word.start() - start, word.end() - start) for word in own)
                 keys = tuple(key_of(word[0]) for word in own)
@@ -72,5 +81,5 @@ class Mention:
     def keys(self) -> tuple[str, ...]:
         return tuple(filter(is_content, self.sentence.keys[self.first : self.last + 1]))
 
-    def before(self, words: int) -> tuple[str, ...]:
-        return self.sentence.keys[max(0, self.first - words) : self.first]
+    def before(self, count: int) -> tuple[str, ...]:
+        return self.sentence.keys[max(0, self.first - count) : self.first]

@@ -1,15 +1,17 @@
-"""Things join mixtures, mixtures lie in vessels, vessels lie in places, and contents move with their holder."""
+"""Things join mixtures, which lie in vessels, which lie in places. Contents move with their holder."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import islice, takewhile
 from math import prod
 from operator import itemgetter
 from typing import NamedTuple
 
 from clmsm_lib.data.roles import STUFF, Kind
 from clmsm_lib.procedure import ABSENT, UNKNOWN
+
+_DEEPEST = 12  # holders that are reported
 
 
 class Stay(NamedTuple):
@@ -39,6 +41,16 @@ class Thing:
         return self.stays[-1].holder
 
     @property
+    def origin(self) -> "Thing | None":
+        """Where it was first, if it is elsewhere now."""
+        first = next((stay.holder for stay in self.stays if stay.holder and not stay.holder.is_stuff), None)
+        return None if first is None or self.lies_in(first) else first
+
+    @property
+    def formed(self) -> int:
+        return next((stay.step for stay in self.stays if stay.exists), 0)
+
+    @property
     def is_stuff(self) -> bool:
         return self.kind in STUFF
 
@@ -54,18 +66,26 @@ class Thing:
         while holder := (thing.holder if step is None else thing.stay(step).holder):
             yield (thing := holder)
 
+    def call(self, name: str, step: int) -> None:
+        """A mixture has its name from when it was complete, unless it has had another since."""
+        is_renamed = any(since >= self.grown for since, _ in self.names)
+        self.names.append((step if is_renamed else self.grown, name))
+
     def whereabouts(self, step: int) -> tuple[str, tuple[str, ...], float]:
         """After a step: its state, the names of all that holds it, and how sure its vessel is."""
-        chain = [self, *self.holders(step)]
+        chain = [self, *islice(self.holders(step), _DEEPEST)]
         if not (self.name(step) and all(each.stay(step).exists for each in chain)):
             return ABSENT, (), min(each.stay(step).sure for each in chain)
         mixtures = list(takewhile(lambda each: each.is_stuff, chain[1:]))
-        hosts = [each.host.name(step) for each in mixtures if each.host and each.host not in chain]
-        around = [each.name(step) for each in chain[1 + len(mixtures) :]]
-        names = [each.name(step) or (each.host.name(step) if each.host and each.host not in chain else "") for each in mixtures]
-        names = [name for name in names if name] or ["mixture"] * bool(mixtures and not around)
+        hosts = [each.host.name(step) if each.host and each.host not in chain else "" for each in mixtures]
+        names = [
+            name for each, host in zip(mixtures, hosts, strict=True) if (name := each.name(step) or host)
+        ]
+        around = [each.name(step) for each in chain[1 + len(mixtures) :]] or [*filter(None, hosts)][:1]
+        if mixtures and not (names or around or mixtures[-1].host):
+            names = ["mixture"]
         sure = prod(each.stay(step).sure for each in (self, *mixtures))
-        return next(filter(None, (*around, *hosts)), UNKNOWN), tuple(dict.fromkeys((*names, *around))), sure
+        return next(iter(around), UNKNOWN), tuple(dict.fromkeys((*names, *around))), sure
 
     @property
     def whole(self) -> "Thing":
@@ -80,11 +100,6 @@ class Thing:
         """The stuff that was last put in it."""
         return next((each for each in reversed(self.contents) if each.is_stuff), None)
 
-    def members(self) -> Iterator["Thing"]:
-        for each in self.contents:
-            yield each
-            yield from each.members()
-
     def lies_in(self, other: "Thing") -> bool:
         return other is self or other in self.holders()
 
@@ -93,7 +108,7 @@ class Thing:
             self.holder.contents.remove(self)
         if holder:
             holder.contents.append(self)
-            holder.grown = step
+            holder.grown = max(holder.grown, step)
         self.stays.append(Stay(step, holder, sure, exists))
 
 
@@ -104,15 +119,18 @@ def put(thing: Thing, target: Thing, step: int, sure: float, host: bool = False)
     elif target.is_stuff and not thing.is_stuff:  # a tube that stands in water, or a pan of something added
         thing, target = (thing.load, target) if thing.load else (thing, target.whole.holder or target)
     if thing.lies_in(target.whole) or target.lies_in(thing):
-        return
+        return None
     met = target.whole if target.is_stuff else target.load if target.kind == "vessel" else None
     if not (met and thing.is_stuff):
         return thing.move(target, step, sure)
     if met.kind != "mixture":
-        mixture = Thing("mixture", stays=[Stay(0, None, exists=False)], host=met if host else None)
+        mixture = Thing(
+            "mixture", stays=[Stay(0, None, exists=False)], host=met if host and target.is_stuff else None
+        )
         mixture.move(met.holder, step, met.stays[-1].sure)
         met.move(mixture, step)
         met = mixture
-    for each in list(thing.contents) if thing.kind == "mixture" and not (thing.names or thing.host) else ():
-        each.move(met, step, sure)  # so that nameless mixtures do not nest without end
+    is_plain = not (thing.names or thing.host) or any(each.contents for each in thing.contents)
+    for each in list(thing.contents) if thing.kind == "mixture" and is_plain else ():
+        each.move(met, step, sure * each.stays[-1].sure)  # so that mixtures do not nest without end
     return thing.move(met, step, sure)

@@ -31,6 +31,7 @@ def test_json():
     assert ICE.to_dict()["entities"][0] == {
         "name": "water",
         "states": ["?", "tray", "-"],
+        "within": [[], ["tray"], []],
         "events": [
             {"step": 1, "kind": "move", "from": "?", "to": "tray", "confidence": 0.9},
             {"step": 2, "kind": "destroy", "from": "tray", "to": "-", "confidence": 0.612},
@@ -96,7 +97,7 @@ def test_the_page_has_the_steps_and_the_grid():
 
 def test_text_stays_text():
     assert "\x1b" not in str(AWKWARD) + tsv(grid_rows([AWKWARD.to_dict()], False))
-    for html, times in ((AWKWARD.to_html(), 5), (AWKWARD._repr_html_(), 4)):
+    for html, times in ((AWKWARD.to_html(), 9), (AWKWARD._repr_html_(), 8)):
         page = Page(html)
         assert "script" not in dict(page.tags)
         assert page.texts.count(HOSTILE) == times

@@ -6,23 +6,13 @@ from pathlib import Path
 import pytest
 
 import clmsm_lib
-from clmsm_lib import InputError, shipped, track
+from clmsm_lib import shipped, track
 from clmsm_lib.api.track import loaded_tracker, locate_tracker
 from clmsm_lib.data.sample import sample_processes
 
 STEPS = ["Roots absorb water from the soil.", "The water flows to the leaf."]
 TEXT = "\n".join(STEPS).encode()
 AQA = ("track", "--model", "aqa")
-
-
-@pytest.fixture(scope="module")
-def default():
-    try:
-        return loaded_tracker(locate_tracker("default"))
-    except InputError as error:
-        if "downloaded" not in str(error):
-            raise
-        return pytest.skip("needs the shipped tracker's base model in the Hugging Face cache")
 
 
 def test_the_public_names():
@@ -164,7 +154,7 @@ def test_align_opens_what_finetune_ara_made(clmsm, answer):
         assert sign in clmsm(*command, "--format", view, stdin=b"Fry it.")[1]
 
 
-def test_the_default_tracker_proposes_entities_and_reads_a_long_text_whole(default):
+def test_the_default_tracker_proposes_entities_and_reads_a_long_text_whole(shipped_base):
     assert "water" in track(STEPS).entities
     steps = [step for grid in sample_processes("train") for step in grid.procedure.steps][:99]
     (kerosene,) = track([*steps, "Pour the kerosene into the lamp."], ["kerosene"]).tracks
@@ -172,7 +162,7 @@ def test_the_default_tracker_proposes_entities_and_reads_a_long_text_whole(defau
     assert kerosene.states[-1] == "lamp"
 
 
-def test_finetune_goes_on_from_the_default_tracker(default, answer):
+def test_finetune_goes_on_from_the_default_tracker(shipped_base, answer):
     record = answer("track", "-e", "water", stdin=TEXT)
     Path("fixed.json").write_text(json.dumps(record))
     assert (

@@ -34,7 +34,7 @@ from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.corpus import named_encoder
 from clmsm_lib.procedure import UNKNOWN, UNLABELLED, BatchTracker, Grid, Track, Tracker, topic_folds
 from clmsm_lib.progress import note
-from clmsm_lib.storage import cache_folder, manifest_of
+from clmsm_lib.storage import WORLD, cache_folder, manifest_of
 
 EXCHANGES = "exchanges.json"
 WHERE_READERS = {"curd": read_curd, "xwlp": read_xwlp}
@@ -340,6 +340,13 @@ def applied(data: TrackingData, model: Source) -> Stage:
             from clmsm_lib.tracking.stored import load_tracker
 
             track_all = load_tracker(model.path).track_all
+        if (model.path / WORLD).is_dir():
+            from clmsm_lib.world.tracker import load_world
+
+            world, described = load_world(model.path / WORLD), track_all
+            track_all = one_by_one(
+                lambda *query: world.track(*query) if world.suits(query[0]) else described([query])[0]
+            )
         data.predict(lambda _: track_all, folder)
 
     return data.stage("applied", build, model)

@@ -1,0 +1,210 @@
+"""The world model: its labels, its plain code on given mentions, and the shipped network."""
+
+import re
+
+import numpy as np
+import pytest
+
+from clmsm_lib import Grid, InputError, Procedure, Track, track
+from clmsm_lib.api.flow import flow
+from clmsm_lib.config import Optimiser, Speed, WorldSettings
+from clmsm_lib.data.curd import annotated_curd
+from clmsm_lib.data.roles import annotated_grid
+from clmsm_lib.data.xwlp import annotated_xwlp
+from clmsm_lib.world.ingredients import listed_names
+from clmsm_lib.world.labels import ENDS, FATES, KINDS, labels_of
+from clmsm_lib.world.play import Play
+from clmsm_lib.world.sentences import Mention, sentences_of
+from clmsm_lib.world.tracker import WorldModel, load_world, save_world
+
+SOUP = Grid(
+    Procedure(("Put the leeks in a pot.", "Add the stock.", "Pour into a bowl.")),
+    (Track("leeks", ("?", "pot", "pot", "bowl")), Track("stock", ("?", "?", "pot", "bowl"))),
+)
+
+
+def played(steps, entities):
+    """A mention is written [words kind], with >fate or >number for where it goes, and + if it receives."""
+    marked = r"\[([^]]+) ([imvpl])(?:>(\w+))?(\+?)\]"
+    kinds = {"i": "ingredient", "m": "mixture", "v": "vessel", "p": "part", "l": "place"}
+    text = []
+    for step, sentence in zip(
+        steps, sentences_of([re.sub(marked, r"\1", own) for own in steps]), strict=True
+    ):
+        text.append([])
+        for found in re.finditer(marked, step):
+            first = len(re.findall(r"\w+|[^\w\s]", re.sub(marked, r"\1", step[: found.start()])))
+            goes = int(found[3]) if (found[3] or "").isdigit() else found[3] or "stays"
+            where = sentence, first, first + found[1].count(" "), kinds[found[2]]
+            text[-1].append(Mention(*where, goes, receives=len(found[4]), mixed=found[2] == "m"))
+    play = Play(entities, text)
+    return [play.followed(name, len(steps)) for name in entities]
+
+
+def test_contents_travel_in_their_mixture_and_their_vessel():
+    steps = [
+        "Beat the [eggs i>1] in a [bowl v].",
+        "Add the [milk i>joins].",
+        "Pour the [batter m>1] into a [loaf pan v].",
+        "Bake in the [oven l+].",
+        "Take the [pan v>leaves] from the [oven l].",
+    ]
+    eggs, milk, batter = played(steps, ["eggs", "milk", "batter"])
+    assert milk.states == ("?", "?", "bowl", "loaf pan", "loaf pan", "loaf pan")
+    assert batter.states == ("-", "-", "bowl", "loaf pan", "loaf pan", "loaf pan")
+    assert eggs.within[3:] == (("batter", "loaf pan"), ("batter", "loaf pan", "oven"), ("batter", "loaf pan"))
+
+
+def test_a_mixture_is_found_by_an_ingredient_in_it():
+    steps = [
+        "Put the [eggs i>2] and [milk i>2] in a [bowl v].",
+        "Put the [flour i>1] in another [bowl v].",
+        "Pour the [egg mixture m>1] into a [pan v].",
+    ]
+    milk, flour = played(steps, ["milk", "flour"])
+    assert (milk.states[-1], flour.states[-1]) == ("pan", "second bowl")
+
+
+def test_a_measured_reagent_is_a_new_portion():
+    steps = ["Put [cells i>2] and [PBS i>2] in a [tube v].", "Put 5 ml of [PBS i>1] in a [flask v]."]
+    cells, buffer = played(steps, ["cells", "PBS"])
+    assert (cells.states[-1], buffer.states[-1]) == ("tube", "flask")
+
+
+def test_a_thing_goes_back_to_where_it_came_from():
+    steps = [
+        "Move the [old fuse i>2] from the [socket v] to a [cup v].",
+        "Unwrap the [new fuse i].",
+        "Refit the [old fuse i].",
+    ]
+    old, new = played(steps, ["old fuse", "new fuse"])
+    assert (old.states, set(new.states)) == (("socket", "cup", "cup", "socket"), {"?"})
+
+
+def test_any_mentions_give_a_whole_grid_in_which_nothing_holds_itself():
+    rng, names = (
+        np.random.default_rng(0),
+        ["egg", "egg mixture", "pan", "big pan", "oven", "ingredients", "fat"],
+    )
+    for _ in range(300):
+        steps = [
+            " ".join(
+                f"{rng.choice(['the', 'from', 'a', 'into', 'pour', '2', 'or', 'of', 'replace', 'dry'])} "
+                f"[{rng.choice(names)} {rng.choice(list('imvpl'))}>{rng.choice([*FATES, *{0, 1, 2} - {at}])}"
+                f"{'+' * (rng.random() < 0.3)}]"
+                for at in range(3)
+            )
+            for _ in range(6)
+        ]
+        for each in played(steps, names):
+            assert len(each.states) == len(each.within) == 7 and all(each.states)
+            assert all(len(chain) < 12 for chain in each.within)
+            assert all(
+                state in (*chain, "?", "-") for state, chain in zip(each.states, each.within, strict=True)
+            )
+
+
+@pytest.mark.parametrize(
+    ("line", "names"),
+    [
+        ("2 (15 oz) cans black beans, drained", ["black beans"]),
+        ("Salt and pepper to taste", ["salt", "pepper"]),
+        ("½ tsp. baking soda", ["baking soda"]),
+        ("2 x 400g tins of tomatoes", ["tomatoes"]),
+        ("2 cups chopped, cooked chicken", ["cooked chicken"]),
+        ("4 cloves", ["cloves"]),
+        ("Flour: 200 g", ["flour"]),
+        ("50 mM Tris-HCl (Acme Cat. 1234)", ["Tris-HCl"]),
+        ("M4 screws x 6", ["M4 screws"]),
+        ("250 ml", []),
+    ],
+)
+def test_a_listed_name_has_no_quantity(line, names):
+    assert list(listed_names([line])) == names
+
+
+def test_a_grid_becomes_labels_for_its_words():
+    first, second, third = labels_of([annotated_grid(SOUP)])[0]
+    assert first.goes[2].nonzero()[0].tolist() == [len(FATES) + 5]
+    assert [KINDS[at] for at in first.kinds[5].nonzero()[0]] == ["vessel"]
+    assert [FATES[at] for at in second.goes[2].nonzero()[0]] == ["joins"]
+    assert [ENDS[at] for at in third.ends[3].nonzero()[0]] == ["receives"]
+
+
+@pytest.mark.parametrize(
+    ("name", "read", "count"), [("curd", annotated_curd, 260), ("xwlp", annotated_xwlp, 279)]
+)
+def test_peoples_annotations_give_each_word_a_right_answer(name, read, count, public):
+    annotated = read(public(name))
+    assert len(annotated) == count and all(len(own.steps) == len(own.procedure.steps) for own in annotated)
+    labels = [each for own in labels_of(annotated[::5]) for each in own]
+    assert all(table.any(1).all() for each in labels for table in vars(each).values())
+    assert sum((~each.goes[:, 0]).any() for each in labels) > len(labels) / 5
+
+
+def test_the_network_learns_a_grid_and_keeps_it_when_saved(tiny_encoder, tmp_path):
+    settings = WorldSettings(
+        base=str(tiny_encoder), layers=1, epochs=80, optimiser=Optimiser(learning_rate=3e-3)
+    )
+    model, rain = WorldModel(settings), Procedure(("Rain falls.", "The water rises."))
+    read = model.vectors(sentences_of(SOUP.procedure.steps))
+    model.head.standardise(read)
+    model.learn(list(zip(read, labels_of([annotated_grid(SOUP)])[0], strict=True)), Speed(), tmp_path, "head")
+    model.learn_style([SOUP.procedure], [rain])
+    save_world(model, tmp_path, {})
+    loaded = load_world(tmp_path)
+    assert loaded.track(*SOUP.query) == SOUP
+    assert loaded.suits(SOUP.procedure) and not loaded.suits(rain)
+
+    (tmp_path / "head.safetensors").write_bytes(b"cut short")
+    with pytest.raises(InputError, match="damaged"):
+        load_world(tmp_path)
+
+
+def test_the_picture_draws_lines_together_while_they_share_a_vessel():
+    def entity(name, *states):
+        return {"name": name, "states": states, "within": [[own] * (own != "?") for own in states]}
+
+    entities = [entity("a", "?", "pot", "pot"), entity("b", "?", "cup", "cup"), entity("c", "?", "?", "pot")]
+    picture = flow({"steps": ["One.", "Two."], "entities": entities})
+    assert [name for name, *_ in picture["lines"]] == ["a", "c", "b"]
+    last = {name: int(re.findall(r" (\d+)h", path)[-1]) for name, _, _, path in picture["lines"]}
+    assert last["c"] - last["a"] == 4 < last["b"] - last["c"]
+    assert sorted(label for label, *_ in picture["boxes"]) == ["cup", "pot", "pot"]
+    assert flow({"steps": ["One."], "entities": [entity("a", "?", "?")]}) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "chains"),
+    [
+        (
+            "Pour the medium into the bottle. / Add the serum. / Put the bottle in the fridge.",
+            {"medium": ["bottle", "fridge"], "serum": ["bottle", "fridge"]},
+        ),
+        ("Simmer the beef in a pot. / Mix flour and water; stir into the sauce.", {"beef": ["pot"]}),
+        ("Put the oil in a jug. / Put an empty dish in the oven.", {"oil": ["jug"]}),
+        (
+            "Put the rice in one pot. / Put the peas in another pot.",
+            {"rice": ["pot"], "peas": ["second pot"]},
+        ),
+        ("Put the beets in a glass jar. / Press the beets down in the jar.", {"beets": ["glass jar"]}),
+        ("Grill the lamb on a rack. / Serve with bread.", {"bread": []}),
+        ("Put the oats in a bowl. / Don't add the sugar.", {"sugar": []}),
+        ("Thaw the wash buffer (Acme Cat. 77).", {"wash buffer": []}),
+    ],
+)
+def test_the_shipped_model_on_small_cases(text, chains, shipped_base):
+    entities = track(text.split(" / "), list(chains)).to_dict()["entities"]
+    assert {each["name"]: each["within"][-1] for each in entities} == chains
+
+
+def test_the_list_gives_the_entities_and_all_of_them_are_reached(shipped_base):
+    record = {
+        "ingredients": ["300 g oats", "1 tsp salt", "2 eggs"],
+        "steps": ["Mix all the ingredients in a bowl."],
+    }
+    result = track(record)
+    assert {each.name: each.states[1] for each in result.tracks} == dict.fromkeys(
+        ("oats", "salt", "eggs"), "bowl"
+    )
+    assert "<svg" in result.to_html() and "<script" not in result.to_html()
