@@ -12,18 +12,19 @@ from clmsm_lib.procedure import aliases
 from clmsm_lib.tracking.text import is_content
 from clmsm_lib.world.labels import FATES, KINDS
 from clmsm_lib.world.network import Scores
-from clmsm_lib.world.sentences import GENERAL, Mention, Sentence, content_of
+from clmsm_lib.world.sentences import GENERAL, Mention, Sentence, content_of, words
 
 _NAMED, _IN_A_NAME = 30, 5  # how much likelier an entity's last word, or another of its words, is a thing
 _ALONG, _PART = 0.15, 0.7  # the least chances at which a thing takes its mixture along, or is a part
 _FIRST = 0.05  # the least chance at which a thing goes into a vessel, before that is put in a place
+_SIZES = words("small medium large big little deep shallow wide")
 _INSIDE = frozenset("'-‐™®#")
 
 
 def weights_of(names: Iterable[str]) -> dict[str, float]:
     """For the words of the entities' names."""
-    words = [content_of(alias) for name in (*names, *GENERAL) for alias in aliases(name)]
-    return {key: _IN_A_NAME for own in words for key in own} | {own[-1]: _NAMED for own in words if own}
+    named = [content_of(alias) for name in (*names, *GENERAL) for alias in aliases(name)]
+    return {key: _IN_A_NAME for own in named for key in own} | {own[-1]: _NAMED for own in named if own}
 
 
 def mentions_of(sentence: Sentence, chances: Scores, weights: Mapping[str, float]) -> list[Mention]:
@@ -31,6 +32,9 @@ def mentions_of(sentence: Sentence, chances: Scores, weights: Mapping[str, float
     runs = _runs(sentence, chances.kinds[:, 0], weights)
     heads = [run[-1] - (len(run) > 1 and _is_label(sentence, run[-1])) for run in runs]
     kinds = [_kind(chances.kinds[head]) for head in heads]
+    for run, kind in zip(runs, kinds, strict=True):  # "a small bowl" is told from "a large bowl"
+        if kind == "vessel" and run[0] and sentence.keys[run[0] - 1] in _SIZES:
+            run.insert(0, run[0] - 1)
     mentions, carried = [], dict[int, float]()
     for number, (run, kind) in enumerate(zip(runs, kinds, strict=True)):
         row = chances.goes[last := heads[number]]

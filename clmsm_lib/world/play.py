@@ -86,7 +86,7 @@ class Play:
         if source and not (thing.stays[1:] or thing.grown or source is thing):  # so it was there at the start
             thing.move(source.whole.holder or source if source.is_stuff else source, 0)
         if receives and (given := self._reference.in_hand(thing)):
-            put(given.whole, thing, self._step, mention.receives * GUESS, mention.mixed < 0.5)
+            put(given.whole, thing, self._step, mention.receives * GUESS, _names_it(mention, thing))
             self._site = self._site if thing.kind == "place" else thing
         self._move(mention, thing, source)
         if not (is_target and thing.is_stuff):
@@ -100,7 +100,7 @@ class Play:
             named, target = self._mentions[goes], self._thing(goes, thing)
             if source and not mention.along:
                 self._take_out(mover, source, sure)
-            is_host = named.goes == "stays" and named.mixed < 0.5 and not _INTO.isdisjoint(named.before(4))
+            is_host = _names_it(named, target) and not _INTO.isdisjoint(named.before(4))
             for each in movers:
                 put(each, target, self._step, sure, is_host)
         elif thing.origin and ("back" in after[:3] or _RETURNING.intersection(mention.before(6))):
@@ -124,6 +124,11 @@ class Play:
             if each.whole.holder is source:
                 return (each if each is thing else each.whole).move(None, self._step, sure)
         return None
+
+
+def _names_it(mention: Mention, thing: Thing) -> bool:
+    """`the sauce` may mean the chicken that is simmering, but is not its name."""
+    return thing.name(0).lower().endswith(mention.name.lower())
 
 
 def _is_source(mention: Mention) -> bool:

@@ -188,6 +188,14 @@ def test_the_picture_draws_lines_together_while_they_share_a_vessel():
             {"rice": ["pot"], "peas": ["second pot"]},
         ),
         ("Put the beets in a glass jar. / Press the beets down in the jar.", {"beets": ["glass jar"]}),
+        (
+            "Put the oil in a small jug. / Put the milk in a large jug.",
+            {"oil": ["small jug"], "milk": ["large jug"]},
+        ),
+        (
+            "Transform the vector into competent cells. / Plate the cells on agar.",
+            {"vector": ["competent cells", "agar"]},
+        ),
         ("Grill the lamb on a rack. / Serve with bread.", {"bread": []}),
         ("Put the oats in a bowl. / Don't add the sugar.", {"sugar": []}),
         ("Thaw the wash buffer (Acme Cat. 77).", {"wash buffer": []}),
