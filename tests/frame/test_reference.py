@@ -2,19 +2,24 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+from clmsm_lib.config import VARIANTS
 from clmsm_lib.data.catalog import CATALOG
+from clmsm_lib.data.propara import read_rows
+from clmsm_lib.metrics.propara import measure
 from clmsm_lib.pipeline.cache import Source
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import tracking
 from clmsm_lib.pipeline.stages.alignment import AlignmentData
 from clmsm_lib.pipeline.stages.analogy import aqa
-from clmsm_lib.pipeline.stages.pretraining import HeldOutDishes
 from clmsm_lib.pipeline.stages.squad import SquadData
 from clmsm_lib.report.results import read_results
+from clmsm_lib.report.study import SCORES, VERDICTS, Study, read_unit
 from clmsm_lib.report.tables import PAGES, with_tables
 
 ROOT = Path(__file__).parents[2]
@@ -26,17 +31,16 @@ def benchmark_of(result, source):
     number = int(next(iter(re.findall(r"\d+", result.split)), 0))
     data = {
         "propara": lambda: tracking.propara(source, first=number),
+        "curd": lambda: tracking.where(source, parts=["test"]),
+        "xwlp": lambda: tracking.where(source, parts=["test"]),
         "ara": lambda: AlignmentData(source),
         "r2vq": lambda: tracking.cooking(source, folds=number),
-        "pretraining": lambda: HeldOutDishes(str),
         "squad": lambda: SquadData(source, Run.open(result.profile).settings.squad.dev_questions),
     }.get(result.task, lambda: tracking.labelled(result.task))()
     return data, next(split for split, name in data.splits.items() if name == result.split)
 
 
-@pytest.mark.parametrize(
-    "task", ["propara", "ara", "r2vq", "pretraining", "squad", "procedures", "idiomatic"]
-)
+@pytest.mark.parametrize("task", ["propara", "ara", "r2vq", "curd", "xwlp", "squad", "procedures", "idiomatic"])
 def test_the_predictions_give_the_recorded_scores(task, public):
     source = Source(task, public(task)) if task in CATALOG else None
     results = [each for each in read_results(REFERENCE / "results.json") if each.task == task]
@@ -56,17 +60,35 @@ def test_aqa_makes_its_committed_predictions_byte_for_byte(public):
         assert system.files(split)[0].read_bytes() == committed.read_bytes()
 
 
-def test_the_ablations_share_one_method():
-    """Publishing some variants leaves the others, which may come from a run of another size."""
-    results = [each for each in read_results(REFERENCE / "results.json") if "ablation-" in each.system]
-    methods = {(each.task, each.split, each.data, each.encoder, each.seeds) for each in results}
-    assert sorted(task for task, *_ in methods) == ["ara", "pretraining", "propara", "r2vq"]
+def test_the_units_give_the_committed_scores_and_verdicts():
+    study = Study.read(REFERENCE)
+    for name, found in ((SCORES, study.scores()), (VERDICTS, study.verdicts())):
+        pd.testing.assert_frame_equal(pd.read_csv(REFERENCE / name, keep_default_na=False), found, atol=0.011)
+
+
+def test_the_committed_study_is_whole_and_of_one_commit():
+    study = Study.read(REFERENCE)
+    assert len({read_unit(file)["commit"] for file in study.files}) == 1
+    for task in ("propara", "ara", "curd"):
+        scores = study.scores().query(f"measure == '{task}' and encoder != ''")
+        assert scores.groupby("variant").seed.apply(list).to_dict() == {name: [0, 1, 2] for name in VARIANTS}
+        assert scores.query("variant != 'untouched'").tokens.min() >= 6_000_000
+
+
+def test_the_derived_sentence_labels_score_the_test_split_as_the_official_ones_do(public):
+    official = tracking.propara_split(Source("propara", public("propara")), "test")
+    for system in ("one-pass", "tslm", "aqa"):
+        rows = read_rows(REFERENCE / "predictions" / "propara" / system / "seed0.test.tsv")
+        ours, theirs = (
+            measure(split, [rows])["macro"].value for split in (replace(official, names=None), official)
+        )
+        assert ours == pytest.approx(theirs, abs=0.5)
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_docs_show_the_recorded_scores(page):
     text, results = (ROOT / page).read_text(encoding="utf-8"), read_results(REFERENCE / "results.json")
-    assert with_tables(text, results) == text != with_tables(text, [])
+    assert with_tables(text, results, Study.read(REFERENCE)) == text != with_tables(text, [], Study.of([]))
 
 
 @pytest.mark.parametrize(
