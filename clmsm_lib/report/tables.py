@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from clmsm_lib.metrics.intervals import Estimate
+from clmsm_lib.metrics.where import MEAN
 from clmsm_lib.report.results import Result, published
 from clmsm_lib.report.study import PROBES, TASKS, Study
 
@@ -62,6 +63,7 @@ def with_tables(page: str, results: Sequence[Result], study: Study) -> str:
     special: dict[str, Callable[[], str]] = {
         "method": lambda: _headline(results, _method_rows(), "The paper (published)"),
         "best": lambda: _headline(results, _best_rows(), "The record (published)"),
+        "where": lambda: _headline(results, _where_rows(results), "The last-vessel rule"),
         "study tasks": lambda: _frame(study.means([*TASKS, "ara waffles"])),
         "study probes": lambda: _frame(study.means(PROBES)),
         "verdicts": lambda: _frame(study.verdict_table()),
@@ -146,6 +148,13 @@ def _best_rows() -> list[Line]:
     )
     return [
         (*line, max(row.get(line[3], 0) for row in published(line[1])["records"].values())) for line in lines
+    ]
+
+
+def _where_rows(results: Sequence[Result]) -> list[Line]:
+    rules = (each for each in results if each.system == "last-named-vessel")
+    return [
+        (f"`clmsm track`: {each.data}", each.task, "world", MEAN, each.scores[MEAN].value) for each in rules
     ]
 
 

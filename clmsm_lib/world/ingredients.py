@@ -7,39 +7,54 @@ from clmsm_lib.world.sentences import uncapitalised
 
 _NUMBER = r"[~≈]?[\d¼-¾⅐-⅞][\d¼-¾⅐-⅞.,/]*"
 _UNIT = (
-    r"(?:[µμumnkcd]?[lg]|[µμumnc]?m|x|%|oz|fl|lb|tb?sp|tbs|[ct]|pt|qt|pkg|cup|teaspoon|tablespoon|pound|ounce|gram"
-    r"|(?:milli)?lit(?:re|er)|kilo|quart|pint|gallon|inch|can|tin|jar|bottle|carton|container|package|packet|pack"
-    r"|bag|box|envelope|clove|slice|stick|stalk|sprig|head|bunch|pinch|dash|drop|handful|knob|piece|sheet|scoop"
-    r"|unit)(?:e?s)?"
+    r"(?:[µμumnkcd]?[lgm]|[xnuct%]|oz|fl|(?-i:lb)|tb?sp|tbs|pt|qt|ft|pkg|cup|teaspoon|tablespoon|pound|ounce"
+    r"|gram|(?:milli)?lit(?:re|er)|kilo|quart|pint|gallon|inch|yard|can|tin|jar|bottle|carton|container|package"
+    r"|packet|pack|bag|box|envelope|clove|slice|stick|stalk|sprig|head|bunch|pinch|dash|splash|drop|handful|knob"
+    r"|piece|pair|dozen|sheet|scoop|unit)(?:e?s)?"
 )
-_WORDS = "an?|one|two|three|four|six|half|some|few|about|of|to|large|medium|small|heaped|heaping|level|scant"
-_BEFORE = re.compile(
-    rf"(?i)(?:(?:{_NUMBER}(?:{_UNIT})?|{_UNIT}|{_WORDS})(?:\.?\s+|[-–/](?=\d|{_UNIT}\b))|[-–×] *)+"
+_COUNT = re.compile(
+    rf"(?i){_NUMBER}(?:[-–]{_NUMBER})?(?:-?{_UNIT}(?:/(?:{_NUMBER})?{_UNIT})?)?\.?|an?|one|two|three|four|six|half"
+)
+_MEASURE = re.compile(rf"(?i){_UNIT}(?:/{_UNIT})?\.?")
+_FILLER = frozenset(
+    "few some about approx. up of to or plus each large medium small heaped heaping level - – × +".split()
 )
 _AFTER = re.compile(r"(?i)\s(?:[-–—]\s|(?:to taste|as needed|optional|for|plus|such as)\b|[x×] ?\d+$)")
-_AMOUNT_LAST = re.compile(rf"(?i)\s{_NUMBER}\s?{_UNIT}$")
-_DESCRIBES = re.compile(r"(?i)(?<!e)(?:ed|less|fresh|ripe|cold|warm)$")
+_AMOUNT_LAST = re.compile(rf"(?i)(?:^|\s){_NUMBER}\s?(?!cloves){_UNIT}\.?$")
+_DESCRIBES = re.compile(
+    r"(?i)(?:(?<!e)ed|less|fresh|ripe|cold|warm|large|small|medium|-on|-in|optional|garnish)$"
+)
 
 
 def listed_names(lines: Iterable[str]) -> tuple[str, ...]:
     """`2 (15 oz) cans black beans, drained` gives `black beans`, and `salt and pepper` gives two names."""
-    names = (name for line in lines for name in _names(line))
+    names = (name for line in lines if not line.rstrip().endswith(":") for name in _names(line))
     return tuple({name.lower(): name for name in names}.values())
 
 
 def _names(line: str) -> list[str]:
-    pieces = re.split(r"[,;:](?!\d)", re.sub(r"\([^()]*\)|\[[^\[\]]*\]", " ", line))
-    bare = [_bare(" ".join(piece.split())) for piece in pieces]
-    bare = [piece for piece in bare if re.search(r"[^\W\d]", piece)]
-    name = next((piece for piece in bare if not _DESCRIBES.search(piece)), "".join(bare[:1]))
-    parts = re.split(" and | & ", name)
-    is_pair = len(set(parts)) == 2 and " " not in parts[0] and not _DESCRIBES.search(parts[0])
-    return [
-        uncapitalised(own) if line.startswith(own) else own for own in (parts if is_pair else [name]) if own
-    ]
+    plain = " ".join(re.sub(r"\([^()]*\)|\[[^\[\]]*\]", " ", line).split())
+    pieces = [own for piece in re.split(r"[,;:](?: |$)", plain) if re.search(r"[^\W\d]", own := _bare(piece))]
+    if re.fullmatch(r"\w+(?:, \w+)+,? and \w+", plain):
+        names = re.split(r",? and |, ", plain)
+    else:
+        name = next((piece for piece in pieces if not _DESCRIBES.search(piece)), "".join(pieces[:1]))
+        parts = re.split(" and | & ", name)
+        is_pair = len(set(parts)) == 2 and not _DESCRIBES.search(parts[0])
+        names = parts if is_pair and (" " not in parts[0] or parts[0].endswith("salt")) else [name]
+    return [uncapitalised(own) if line.startswith(own) else own for own in names if own]
 
 
 def _bare(piece: str) -> str:
-    start = found.end() if (found := _BEFORE.match(piece)) else 0
-    is_amount = re.fullmatch(rf"(?i){_NUMBER} ?{_UNIT}\.?", piece) and not piece.endswith("cloves")
-    return "" if is_amount else _AMOUNT_LAST.sub("", _AFTER.split(piece[start:])[0]).strip(" .*")
+    """`juice of 1 lemon` gives `lemon`, which is what the steps will speak of."""
+    words, is_counted = _AMOUNT_LAST.sub("", re.sub(r"^\D+ of (?=\d)", "", piece)).split(), False
+    while words[1:] and words[1] != "and":
+        if _COUNT.fullmatch(words[0]):
+            is_counted = True
+        # A box cutter is no box of cutters, so a unit needs a number before it, or "of" after it.
+        elif words[0].lower() not in _FILLER and not (
+            _MEASURE.fullmatch(words[0]) and (is_counted or words[1] == "of")
+        ):
+            break
+        del words[0]
+    return _AMOUNT_LAST.sub("", _AFTER.split(" ".join(words))[0]).strip(" .*-–")

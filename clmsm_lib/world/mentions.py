@@ -15,7 +15,7 @@ from clmsm_lib.world.network import Scores
 from clmsm_lib.world.sentences import GENERAL, Mention, Sentence, content_of, words
 
 _NAMED, _IN_A_NAME = 30, 5  # how much likelier an entity's last word, or another of its words, is a thing
-_ALONG, _PART = 0.15, 0.7  # the least chances at which a thing takes its mixture along, or is a part
+_ALONG, _PART = 0.15, 0.4  # the least chances at which a thing takes its mixture along, or is a part
 _FIRST = 0.05  # the least chance at which a thing goes into a vessel, before that is put in a place
 _SIZES = words("small medium large big little deep shallow wide")
 _INSIDE = frozenset("'-‐™®#")

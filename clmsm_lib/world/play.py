@@ -15,10 +15,12 @@ from clmsm_lib.world.things import Thing, put
 _POURING = words("pour empty drain tip decant strain contents")
 _RETURNING = words("replace return refit reinstall reinsert reattach reconnect")
 _DISCARDING = words("discard throw dispose")
+_LISTING = words(", and or nor the")
 _FROM, _INTO = words("from off out"), words("in into on onto to over with")
 # These two read the keys of the words before a mention, which have lost a final e.
 _NOT_DONE = re.compile(
-    r"(\b(not|never|avoid|without|except)\b|n't|^serv( \w+)* with\b)(?!.*[;,:.()]|.* (then|but) )"
+    r"(\b(not|never|avoid|except)\b|n't|^serv( \w+)* with\b)(?! forget|.*[;,:.()]|.* (then|but) )"
+    r"|\bwithout( \w+ing)?( the| any)?$"
 )
 _HEADING = re.compile(r"(for|(to )?mak|(to )?prepar)( the)?")
 _LIKELY = 0.3  # the least chance at which a thing is taken to receive, or to be a source
@@ -57,9 +59,13 @@ class Play:
     def _sentence(self) -> None:
         mentions = self._mentions
         sources = [number for number, each in enumerate(mentions) if _is_source(each)]
+        is_skipped = False
         for number, mention in enumerate(mentions):
             before = mentions[number - 1] if number else None
-            if _NOT_DONE.search(" ".join(mention.before(12))):
+            goes_on = (
+                is_skipped and before and _LISTING.issuperset(mention.before(mention.first - before.last - 1))
+            )
+            if is_skipped := bool(goes_on or _NOT_DONE.search(" ".join(mention.before(12)))):
                 continue
             if mention.kind == "mixture" and _HEADING.fullmatch(" ".join(mention.before(4))):
                 self._coming = mention.name
@@ -94,27 +100,41 @@ class Play:
 
     def _move(self, mention: Mention, thing: Thing, source: Thing | None) -> None:
         goes, sure, mover = mention.goes, mention.sure, thing.whole if mention.along else thing
-        is_poured = thing.kind == "vessel" and thing.contents and _POURING.intersection(mention.before(5))
-        movers, after = list(thing.contents) if is_poured else [mover], mention.sentence.keys[mention.last :]
+        before, after = mention.before(5), mention.sentence.keys[mention.last :]
+        is_poured = not _POURING.isdisjoint(before)
+        movers = list(thing.contents) if is_poured and thing.kind == "vessel" and thing.contents else [mover]
+        is_discarded = not _DISCARDING.isdisjoint(before[-3:] if goes == "stays" else (*before, *after))
         if isinstance(goes, int):
             named, target = self._mentions[goes], self._thing(goes, thing)
+            cues = _INTO.intersection(named.before(6))
             if source and not mention.along:
                 self._take_out(mover, source, sure)
+            if (
+                target.is_stuff
+                and not target.whole.holder
+                and mover.holder
+                and cues
+                and cues <= {"in", "with"}
+            ):
+                movers, target = (
+                    [target.whole],
+                    mover,
+                )  # a pellet that is resuspended in buffer keeps its tube
             is_host = _names_it(named, target) and not _INTO.isdisjoint(named.before(4))
             for each in movers:
-                put(each, target, self._step, sure, is_host)
+                put(each, target, self._step, sure, is_host, in_vessel=each.is_stuff and not is_poured)
         elif thing.origin and ("back" in after[:3] or _RETURNING.intersection(mention.before(6))):
             put(mover, thing.origin, self._step, GUESS)
         elif goes == "joins" and thing.is_stuff and self._site:
             put(mover, self._site, self._step, sure * GUESS)
-        elif goes == "ends" or (goes == "leaves" and _DISCARDING.intersection(after)):
-            if is_poured or not (thing.kind == "vessel" and thing.load):  # a full pan only leaves the heat
-                for each in movers if is_poured else [thing]:
-                    each.move(None, self._step, sure, exists=False)
+        elif is_discarded or (goes == "ends" and (thing.is_stuff or is_poured or not thing.load)):
+            for each in [thing] if thing.is_stuff else movers:
+                each.move(None, self._step, max(sure, GUESS * is_discarded), exists=False)
             return
-        elif goes == "leaves" or source:
+        elif goes in ("leaves", "ends") or source:  # a full pan that is removed only leaves the heat
             self._take_out(mover, source or mover.holder, sure)
-            return
+            if thing.is_stuff or not thing.load:
+                return
         if goes != "stays" or thing.kind == "vessel" or thing.holder:
             self._site = thing
 

@@ -13,6 +13,7 @@ GUESS = 0.85
 """How often a thing that the text leaves understood is the one that we take it for."""
 _ANOTHER = words("a an another separate new fresh second third clean different other")
 _VAGUE = _ANOTHER | words("one same first each prepared hot warm empty original")
+_FIRST = words("first original")
 _COUNTING = words("one another separate first second third same each")
 _ORDINALS = ("second", "third", "fourth", "fifth", "sixth")
 _MORE = words("remaining more additional another extra fresh rest")
@@ -51,6 +52,7 @@ class Reference:
         self.handled: dict[Thing, None] = {}  # the latest last
         self.step = 0
         self._kinds = {_head(each.keys): each.kind for each in reversed(mentions)}
+        self._said = {each.keys for each in mentions}
         self._with_word: dict[str, list[str]] = defaultdict(list)
         for name in self.bound:
             for key in dict.fromkeys(content_of(name)):
@@ -116,7 +118,9 @@ class Reference:
             fits = is_free or _head(own) != head or _agree(alias, mention.name)
         else:  # "chicken pieces" for "chicken breasts", in a text that never says "breasts"
             fits = is_free and mention.kind != "mixture" and _head(own) not in self._kinds
-        return fits * (shared + (head in own) + (head == _head(own)) / 2 + is_free / 4)
+        return fits * (
+            shared + (head in own) + (head == _head(own)) / 2 + is_free / 4 - (own in self._said) / 8
+        )
 
     def _earlier(self, mention: Mention) -> list[Thing]:
         """The things that were called so, the latest first, and those with its very words before others."""
@@ -130,20 +134,36 @@ class Reference:
         ]
         is_definite = not {"the", "same"}.isdisjoint(cues[-3:])
         is_another = mention.kind == "vessel" and not is_definite and not _ANOTHER.isdisjoint(cues)
-        for thing in self._earlier(mention):
-            if not thing.is_stuff and not (is_another and (thing.grown or thing.stays[1:])):
+        earlier = [thing for thing in dict.fromkeys(self._earlier(mention)) if not thing.is_stuff]
+        if not _FIRST.isdisjoint(cues):
+            earlier.sort(key=lambda thing: thing.first_step)
+        elif "other" in cues and is_definite:
+            earlier = earlier[1:]
+        for thing in earlier:
+            is_used = bool(thing.grown or thing.stays[1:] or thing.contents)
+            is_old = "new" in cues and "new" not in keys_of(thing.name(0)) and is_used
+            if not (is_old or (is_another and is_used)):
                 return thing
-        lately = (each.whole.holder if each.is_stuff else each for each in reversed(self.handled))
+        lately = (
+            vessel
+            for each in reversed(self.handled)
+            for vessel in ([stay.holder for stay in each.whole.stays[::-1]] if each.is_stuff else [each])
+        )
         for vessel in (each for each in lately if each and each.kind == "vessel"):
             if "prepared" in cues:
                 fits = not vessel.grown
             else:  # "the pan" may be a saucepan, or a skillet
                 word, head = mention.keys[-1], _head(keys_of(vessel.name(self.step)))
                 is_any = word in _ANY_VESSEL and not (other and other.lies_in(vessel))
-                fits = is_definite and not mention.keys[1:] and (head.endswith(word) or is_any)
+                fits = (
+                    is_definite
+                    and "new" not in cues
+                    and not mention.keys[1:]
+                    and (head.endswith(word) or is_any)
+                )
             if fits:
                 return vessel
-        return Thing(mention.kind, [(0, self._distinct_name(mention, cues))])
+        return Thing(mention.kind, [(0, self._distinct_name(mention, cues))], first_step=self.step)
 
     def _distinct_name(self, mention: Mention, cues: Sequence[str]) -> str:
         """`second bowl`, where there is a `bowl` already."""
@@ -158,10 +178,8 @@ class Reference:
         known = [self.bound[name][-1][1] for name in entities if self.bound[name]]
         taken = {own[-1][1] for name, own in self.bound.items() if own and entities and name not in entities}
         for thing in self._earlier(mention):
-            # "cells" may be the "competent cells", but a "new belt" is not the "stretched belt".
-            called = set(content_of(thing.name(self.step)))
-            is_free = thing not in taken or all(called >= set(content_of(own)) for own in entities)
-            if thing.is_stuff and is_free and ("new" in called or "new" not in mention.keys):
+            is_old = "new" in mention.keys and "new" not in keys_of(thing.name(self.step))
+            if thing.is_stuff and thing not in taken and not is_old:
                 known.append(thing)
         earlier = next((thing for thing in known if thing.stays[-1].exists), None)
         cues = mention.before(4)

@@ -33,6 +33,7 @@ class Thing:
     contents: list["Thing"] = field(default_factory=list)
     host: "Thing | None" = None
     """The member of a mixture that the others were put into or onto."""
+    first_step: int = 0
     grown: int = 0
     """The last step in which something joined it."""
 
@@ -112,9 +113,14 @@ class Thing:
         self.stays.append(Stay(step, holder, sure, exists))
 
 
-def put(thing: Thing, target: Thing, step: int, sure: float, host: bool = False) -> None:
-    """Stuff mixes with the stuff that it meets. A `host` holds what it meets, as cells hold a plasmid."""
-    if target.kind == "place":
+def put(
+    thing: Thing, target: Thing, step: int, sure: float, host: bool = False, in_vessel: bool = True
+) -> None:
+    """Stuff mixes with the stuff that it meets. A `host` holds what it meets, as cells hold a plasmid.
+
+    A thing goes to a place `in_vessel`, unless it is poured there, or is a vessel itself.
+    """
+    if target.kind == "place" and in_vessel:
         thing = [thing, *(each for each in thing.holders() if each.kind != "place")][-1]
     elif target.is_stuff and not thing.is_stuff:  # a tube that stands in water, or a pan of something added
         thing, target = (thing.load, target) if thing.load else (thing, target.whole.holder or target)

@@ -40,7 +40,9 @@ def benchmark_of(result, source):
     return data, next(split for split, name in data.splits.items() if name == result.split)
 
 
-@pytest.mark.parametrize("task", ["propara", "ara", "r2vq", "curd", "xwlp", "squad", "procedures", "idiomatic"])
+@pytest.mark.parametrize(
+    "task", ["propara", "ara", "r2vq", "curd", "xwlp", "squad", "procedures", "idiomatic"]
+)
 def test_the_predictions_give_the_recorded_scores(task, public):
     source = Source(task, public(task)) if task in CATALOG else None
     results = [each for each in read_results(REFERENCE / "results.json") if each.task == task]

@@ -33,7 +33,7 @@ def played(steps, entities):
     ):
         text.append([])
         for found in re.finditer(marked, step):
-            first = len(re.findall(r"\w+|[^\w\s]", re.sub(marked, r"\1", step[: found.start()])))
+            first = len(re.findall(r"[\w']+|[^\w\s]", re.sub(marked, r"\1", step[: found.start()])))
             goes = int(found[3]) if (found[3] or "").isdigit() else found[3] or "stays"
             where = sentence, first, first + found[1].count(" "), kinds[found[2]]
             text[-1].append(Mention(*where, goes, receives=len(found[4]), mixed=found[2] == "m"))
@@ -81,6 +81,37 @@ def test_a_thing_goes_back_to_where_it_came_from():
     assert (old.states, set(new.states)) == (("socket", "cup", "cup", "socket"), {"?"})
 
 
+@pytest.mark.parametrize(
+    ("text", "chains"),
+    [
+        (
+            "Put the [peanut butter i>1] in a [jar v]. / Put the [butter i>1] in a [pan v].",
+            {"peanut butter": ("jar",), "butter": ("pan",)},
+        ),
+        ("Put the [tea i>1] in a [mug v]. / Pour the [tea i>1] down the [drain l].", {"tea": ("drain",)}),
+        (
+            "Get a [bowl v]. / Do not add the [salt i>joins], [sugar i>joins] or [yeast i>joins].",
+            {"yeast": ()},
+        ),
+        ("Get a [bowl v]. / Don't forget to add the [eggs i>joins].", {"eggs": ("bowl",)}),
+        (
+            "Put [rice i>1] in a [pot v]. / Put [peas i>1] in a second [pot v]. / "
+            "Add [salt i>1] to the first [pot v].",
+            {"salt": ("pot",)},
+        ),
+        ("Put the [fern i>1] in a [pot v]. / Set the [fern i>1] in the new [pot v].", {"fern": ("new pot",)}),
+        ("Put [cells i>1] in a [tube v]. / Resuspend the [cells i>1] in [buffer i].", {"buffer": ("tube",)}),
+        (
+            "Melt [fat i>1] in a [saucepan v]. / Tip into a [jug v+]. / Return to the [pan v+].",
+            {"fat": ("saucepan",)},
+        ),
+        ("Put the [paper i>1] in a [bag v]. / Throw the [bag v] away.", {"paper": ()}),
+    ],
+)
+def test_what_follows_from_the_mentions(text, chains):
+    assert {each.name: each.within[-1] for each in played(text.split(" / "), list(chains))} == chains
+
+
 def test_any_mentions_give_a_whole_grid_in_which_nothing_holds_itself():
     rng, names = (
         np.random.default_rng(0),
@@ -117,6 +148,19 @@ def test_any_mentions_give_a_whole_grid_in_which_nothing_holds_itself():
         ("50 mM Tris-HCl (Acme Cat. 1234)", ["Tris-HCl"]),
         ("M4 screws x 6", ["M4 screws"]),
         ("250 ml", []),
+        ("For the sauce:", []),
+        ("1 lb boneless, skinless chicken thighs", ["skinless chicken thighs"]),
+        ("1 cup plus 2 tablespoons flour", ["flour"]),
+        ("1 cup half and half", ["half and half"]),
+        ("1-2 cloves garlic, minced", ["garlic"]),
+        ("Zest and juice of 1 lemon", ["lemon"]),
+        ("500 mL LB medium", ["LB medium"]),
+        ("5 U/µL Taq polymerase", ["Taq polymerase"]),
+        ("N,N-dimethylformamide", ["N,N-dimethylformamide"]),
+        ("Box cutter", ["box cutter"]),
+        ("Pinch of nutmeg", ["nutmeg"]),
+        ("Garnish: parsley", ["parsley"]),
+        ("Salt, pepper, and paprika", ["salt", "pepper", "paprika"]),
     ],
 )
 def test_a_listed_name_has_no_quantity(line, names):

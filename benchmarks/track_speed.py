@@ -1,0 +1,67 @@
+"""`track` in this checkout against another, such as a release, on one thread.
+
+    git worktree add ../released 107e30e
+    python benchmarks/track_speed.py ../released --format json
+
+loaded  CURD's 40 test recipes with their entities, once the model is loaded
+cold    a new process on one recipe's first ten steps, with its entities proposed
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(HERE))  # so that a bare checkout is enough
+
+from benchmarks import workload  # noqa: E402
+from clmsm_lib.data.catalog import fetch  # noqa: E402
+from clmsm_lib.data.curd import read_curd  # noqa: E402
+
+_TIMED = """
+import json, resource, sys, time
+from clmsm_lib import track
+first, *others = json.load(sys.stdin)
+track(first)
+started = time.perf_counter()
+for record in others:
+    track(record)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+
+def timed(checkout: Path, records: list[dict[str, Any]]) -> tuple[float, float, float]:
+    """The whole process's seconds, those after the first record, and the peak memory in GB (on Linux)."""
+    started, threads = time.perf_counter(), {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+    shown = subprocess.check_output(
+        [sys.executable, "-c", _TIMED],
+        input=json.dumps(records),
+        text=True,
+        cwd=checkout,
+        env={**os.environ, **threads, "PYTHONPATH": str(checkout.resolve())},
+    )
+    loaded, kilobytes = map(float, shown.split())
+    return time.perf_counter() - started, loaded, kilobytes / 1e6
+
+
+def main() -> None:
+    parser = workload.arguments(__doc__)
+    parser.add_argument("other", type=Path, help="the folder of the other checkout")
+    options = parser.parse_args()
+    grids = [each.grid for each in read_curd(fetch("curd")) if each.split == "test"]
+    recipes = [{"steps": grid.procedure.steps, "entities": grid.entities} for grid in grids]
+    ten = {"steps": next(grid.procedure.steps[:10] for grid in grids if grid.procedure.steps[9:])}
+    result: dict[str, Any] = {}
+    for name, checkout in (("this", HERE), ("other", options.other)):
+        loaded = timed(checkout, [recipes[0], *recipes])[1]
+        cold, _, peak = timed(checkout, [ten])
+        result[name] = {"loaded_s": round(loaded, 1), "cold_s": round(cold, 1), "cold_gb": round(peak, 2)}
+    workload.show(result, options.format)
+
+
+if __name__ == "__main__":
+    main()
