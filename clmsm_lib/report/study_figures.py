@@ -32,7 +32,7 @@ def verdict_figure(study: Study) -> Figure:
             axes.errorbar(
                 lead, row, xerr=[[lead - low], [high - lead]], fmt="o", color=colour, ms=5, zorder=3
             )
-            axes.plot(paper, row, "D", color=ORANGE, mfc="none" if task == "curd" else ORANGE, ms=5)
+            axes.plot(paper, row, "D", color="black", mfc="none" if task == "curd" else "black", ms=5)
             axes.text(1.01, row, verdict, color=colour, va="center", transform=axes.get_yaxis_transform())
         axes.set(title=TASKS[str(task)], xlabel="lead, in points")
     panels[0].set_yticks(
@@ -41,13 +41,13 @@ def verdict_figure(study: Study) -> Figure:
     panels[0].set_ylim(len(CLAIMS) - 0.5, -0.5)
     handles = [
         Line2D([], [], marker="o", color=GREY, label="ours, with its 95% interval"),
-        Line2D([], [], marker="D", ls="", color=ORANGE, label="the paper's (published)"),
+        Line2D([], [], marker="D", ls="", color="black", label="the paper's (published)"),
         Line2D(
             [],
             [],
             marker="D",
             ls="",
-            color=ORANGE,
+            color="black",
             mfc="none",
             label="the paper's on NPN-Cooking: only its sign counts",
         ),
@@ -58,7 +58,7 @@ def verdict_figure(study: Study) -> Figure:
 
 def probes_figure(study: Study) -> Figure:
     """RECIPES goes on from the untouched encoder, and every other variant from RECIPES."""
-    figure = new_figure(f"Probes during pre-training, as means over seeds ({study.scale})", 11, 6.4)
+    figure = new_figure(f"Probes during pre-training, as means over seeds ({study.scale})", 11, 6.8)
     for axes, measure in zip(figure.subplots(2, 3, sharex=True).flat, PROBES, strict=True):
         own = study.scores().query("measure == @measure")
         own = own.assign(point=own.groupby(["variant", "seed"]).cumcount())
@@ -70,7 +70,7 @@ def probes_figure(study: Study) -> Figure:
             axes.plot(x, y, style, color=colour, label=VARIANTS[name], ms=4, lw=1.8 if name == "clmsm" else 1)
         axes.axhline(curves[BASELINE_OF[measure]][0, 1], color="black", ls=":", label="the baseline")
         axes.set(
-            title=f"{measure} (baseline: {BASELINE_OF[measure]})",
+            title=f"{measure}\n(baseline: {BASELINE_OF[measure]})",
             ylabel="nats; lower is better" if "loss" in measure else "% right",
         )
     for axes in figure.axes[3:]:
