@@ -130,15 +130,26 @@ def test_every_setting_can_be_read_and_set(clmsm, folder):
 
 
 @pytest.mark.parametrize("question", RELEASED["answers"])
-def test_the_shipped_models_give_the_same_answers(question, answer):
+def test_the_shipped_models_give_the_same_answers(question, answer, tmp_path):
     from huggingface_hub import try_to_load_from_cache
+
+    from clmsm_lib import shipped
 
     for base in ("deepset/roberta-base-squad2", "sentence-transformers/all-MiniLM-L6-v2"):
         if not try_to_load_from_cache(base, "config.json"):
             pytest.skip("needs the shipped models' base models in the Hugging Face cache")
-    (found, sure), (expected, was) = map(
-        without_confidences, (answer(*question.split()), RELEASED["answers"][question])
-    )
+    arguments, (expected, was) = question.split(), without_confidences(RELEASED["answers"][question])
+    if arguments[0] == "track" and "--model" not in arguments:
+        # Commands now go to the world model, with confidences of its own. The release's tracker is still there.
+        found = without_confidences(answer(*arguments))[0]
+        assert holds(found["entities"][0], expected["entities"][0])
+        assert found["entities"][1]["states"][-1] in (
+            "teapot",
+            "cup",
+        )  # the release put the cup's leaves in the pan
+        shutil.copytree(shipped.folder("tracker"), tmp_path / "grid", ignore=shutil.ignore_patterns("world"))
+        arguments += ["--model", tmp_path / "grid"]
+    found, sure = without_confidences(answer(*arguments))
     assert holds(found, expected)
     assert sure == pytest.approx(was, abs=0.011)
 
