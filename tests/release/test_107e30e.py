@@ -140,7 +140,7 @@ def test_the_shipped_models_give_the_same_answers(question, answer, tmp_path):
             pytest.skip("needs the shipped models' base models in the Hugging Face cache")
     arguments, (expected, was) = question.split(), without_confidences(RELEASED["answers"][question])
     if arguments[0] == "track" and "--model" not in arguments:
-        # Commands now go to the world model, with confidences of its own. The release's tracker is still there.
+        # Commands go to the world model, whose confidences are its own. The release's tracker remains.
         found = without_confidences(answer(*arguments))[0]
         assert holds(found["entities"][0], expected["entities"][0])
         assert found["entities"][1]["states"][-1] in (
