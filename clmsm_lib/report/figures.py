@@ -133,7 +133,7 @@ def forest_figure(
     panels: Mapping[str, Mapping[str, Estimate]], title: str, axis: str, zero: bool = False
 ) -> Figure:
     """A panel for each measure, and in it a row for each system."""
-    across, rows = min(3, len(panels)), len(next(iter(panels.values())))
+    across, rows = len(panels) if len(panels) <= 4 else 3, len(next(iter(panels.values())))
     down = -(-len(panels) // across)
     figure = new_figure(title, max(7, 1.2 + 3 * across), 0.5 + down * (0.9 + 0.24 * rows))
     every_axes = figure.subplots(down, across, sharey=True, squeeze=False).flat

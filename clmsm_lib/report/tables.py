@@ -154,7 +154,7 @@ def _best_rows() -> list[Line]:
 def _where_rows(results: Sequence[Result]) -> list[Line]:
     rules = (each for each in results if each.system == "last-named-vessel")
     return [
-        (f"`clmsm track`: {each.data}", each.task, "world", MEAN, each.scores[MEAN].value) for each in rules
+        (f"Our world model: {each.data}", each.task, "world", MEAN, each.scores[MEAN].value) for each in rules
     ]
 
 
