@@ -18,6 +18,7 @@ import pytest
 from nbformat.v4 import new_output
 
 NUMBER = re.compile(r"[-+]?\d[\d,]*(?:\.\d+)?")
+BUILDING = re.compile(r"Building [\w-]+")  # which shows only when the cache lacks a stage
 
 
 def record_of(notebook):
@@ -26,7 +27,8 @@ def record_of(notebook):
 
 def text_of(outputs):
     texts = (each.get("text") or each.get("data", {}).get("text/plain", "") + "\n" for each in outputs)
-    return [" ".join(line.split()) for line in "".join(texts).splitlines() if line.strip()]
+    lines = (" ".join(line.split()) for line in "".join(texts).splitlines())
+    return [line for line in lines if line and not BUILDING.fullmatch(line)]
 
 
 def agree(found, recorded, only_words):
