@@ -252,14 +252,15 @@ class Ensemble(Section):
 class BestSettings(Section):
     """Of `clmsm retrain`, and of `clmsm finetune FILE`."""
 
-    default: Member = Member()
+    default: Member = Member(labelled_passes=0)
+    """The model-labelled procedures do not help it on ProPara."""
     idiomatic: Course = Course(
         epochs=1,
         propara_passes=1,
-        labelled_passes=2,
+        labelled_passes=0,
         optimiser=Optimiser(learning_rate=2.5e-4, head_learning_rate=7e-4, warmup=0.05),
     )
-    """How the shipped tracker then goes on, with the procedures in the idiom of published text."""
+    """A second phase, on the procedures in the idiom of published text, unless `labelled_passes` is 0."""
     decoding: Decoding = Decoding(move_bonus=0.5, unknown_penalty=1)
     entities: ProposalSettings = ProposalSettings()
     world: WorldSettings = WorldSettings()

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -107,9 +108,13 @@ def adapted(run: Run, course: Course, seed: int, start: Stage | None = None) -> 
 
 
 def default_tracker(run: Run, seed: int) -> Stage:
-    """The trained tracker, with its decoding settings, and its confidences fitted on all dev splits."""
-    settings, data_sets = run.settings.best, _dense_data(run)
-    start = adapted(run, settings.idiomatic, seed, adapted(run, settings.default, seed))
+    """The trained tracker, with its decoding settings, and its confidences fitted on its data's dev splits."""
+    settings, start = run.settings.best, adapted(run, run.settings.best.default, seed)
+    data_sets = list(
+        compress(_dense_data(run), (1, settings.default.labelled_passes, settings.idiomatic.labelled_passes))
+    )
+    if settings.idiomatic.labelled_passes:
+        start = adapted(run, settings.idiomatic, seed, start)
 
     def build(folder: Path) -> None:
         golds, model = [gold for data in data_sets for gold in data.grids("dev")], load_one_pass(start.path)
@@ -148,7 +153,10 @@ def _tracker(run: Run, folder: Path) -> dict[str, Any]:
     """Scored on ProPara, on the model-labelled procedures, and on R2VQ, which it never trains on."""
     settings, models = run.settings.best, {seed: default_tracker(run, seed) for seed in run.settings.seeds}
     encoder = f"{Path(settings.default.adapters.base).name}, adapters"
-    budget = f"{_budget(settings.default)}; then {_budget(settings.idiomatic)} (the idiomatic set)"
+    budget = _budget(settings.default)
+    budget += f"; then {_budget(settings.idiomatic)} (the idiomatic set)" * bool(
+        settings.idiomatic.labelled_passes
+    )
     data_sets = [*_dense_data(run), cooking(run.source("r2vq"), run.settings.cooking.folds)]
     systems = []
     for data in data_sets:
