@@ -230,9 +230,10 @@ class ProposalSettings(Section):
 class WorldSettings(Section):
     base: str = Adapters().base
     layers: PositiveInt = 5
-    epochs: PositiveInt = 6
+    epochs: PositiveInt = 7
     optimiser: Optimiser = Optimiser(learning_rate=3e-3, warmup=0.05, weight_decay=0.05)
     folds: int = Field(default=3, ge=2)
+    """It has a head for each fold of its cross-validation, and one that learns from all of them."""
     model_labelled: bool = True
     """Learn from the model-labelled procedures too, and not only from CURD and X-WLP."""
 

@@ -17,11 +17,9 @@ from clmsm_lib.data.plaintext import sentences
 from clmsm_lib.data.procedures import Given, entry_of
 from clmsm_lib.data.records import MAX_STEPS, Entry
 from clmsm_lib.errors import InputError
-from clmsm_lib.procedure import Grid, Procedure, Track, Tracker
+from clmsm_lib.procedure import Grid, Procedure, Query, Track, Tracker
 from clmsm_lib.progress import bar, note
 from clmsm_lib.storage import MANIFEST, WORLD, manifest_of
-
-# What is where after each step of a user's procedure.
 
 Cases = dict[tuple[int, int], dict[str, Any] | None]
 """By an entity's position and a step."""
@@ -93,14 +91,16 @@ def track_all(
 
 
 def _tracked(folder: Path, procedure: Procedure, entities: Sequence[str], is_shipped: bool) -> Grid:
-    if (folder / WORLD).is_dir():
-        from clmsm_lib.world.tracker import load_world
+    def described(queries: Sequence[Query]) -> list[Grid]:
+        # A user's own tracker has learnt from whole steps, and AQA's explanations are of whole steps.
+        tracker = loaded_tracker(folder).track
+        return [by_sentence(tracker, *query) if is_shipped else tracker(*query) for query in queries]
 
-        if (world := loaded_once(load_world, folder / WORLD)).suits(procedure):
-            return world.track(procedure, entities)
-    # A user's own tracker has learnt from whole steps, and AQA's explanations are of whole steps.
-    tracker = loaded_tracker(folder).track
-    return by_sentence(tracker, procedure, entities) if is_shipped else tracker(procedure, entities)
+    if not (folder / WORLD).is_dir():
+        return described([(procedure, entities)])[0]
+    from clmsm_lib.world.tracker import load_world
+
+    return loaded_once(load_world, folder / WORLD).track_all([(procedure, entities)], described)[0]
 
 
 def _proposed(procedure: Procedure) -> tuple[str, ...]:

@@ -71,8 +71,9 @@ def write_vectors(names: Sequence[str], encoder: Path, folder: Path) -> None:
 
 def _sentence_model(folder: Path) -> Any:
     """A folder's `modules.json` names classes to import, so only the library's plain ones are allowed."""
-    from clmsm_lib.training import encoders  # isort: skip (it also quiets the loading)
     from sentence_transformers import SentenceTransformer
+
+    from clmsm_lib.training import encoders
 
     with encoders.loading(folder):
         modules = read_json(folder / "modules.json") if (folder / "modules.json").exists() else []
@@ -81,7 +82,7 @@ def _sentence_model(folder: Path) -> Any:
         classes += [str(read_json(config)["activation_function"]) for config in dense]
     if own := [name for name in classes if not _PLAIN_MODULE.fullmatch(name)]:
         raise InputError(f"{folder} asks to run the code of {own[0]}. Choose another triplets.name_encoder.")
-    encoders.load_tokenizer(folder)  # it refuses a damaged one
+    encoders.load_tokenizer(folder)  # it refuses a damaged one, and quiets the loading
     with encoders.loading(folder):
         safely: dict[str, Any] = {"trust_remote_code": False, "model_kwargs": {**encoders.WEIGHTS_ALONE}}
         device = str(encoders.best_device())

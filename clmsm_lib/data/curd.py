@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
+from typing import TypeVar
 from xml.etree import ElementTree
 
 from clmsm_lib.data.files import known_layout
@@ -14,6 +14,10 @@ from clmsm_lib.data.roles import Annotated, Fate, Kind, Role, holder_kind
 from clmsm_lib.data.where import Questioned, Scene, Vessel, questioned
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Procedure
+
+T = TypeVar("T")
+Lines = list[tuple[str, list[str]]]
+"""Each sentence, or line of the ingredient list, with its commands."""
 
 _SUFFIX = ".rcp_tagged.xml"
 _QUANTITY = re.compile(
@@ -27,33 +31,36 @@ _UTENSIL = re.compile(
 
 def read_curd(folder: Path) -> list[Questioned]:
     """The recipes that give a question. The entities are the listed ingredients whose names are unique."""
-    recipes = []
+    return [recipe for recipe in _each_file(folder, _recipe) if recipe.questions]
+
+
+def _each_file(folder: Path, read: Callable[[str, Lines], T]) -> Iterator[T]:
     for path in sorted(folder.glob(f"[!.]*{_SUFFIX}")):
         with known_layout(path):
-            recipes.append(_recipe(path))
-    return [recipe for recipe in recipes if recipe.questions]
+            try:
+                root = ElementTree.parse(path).getroot()
+            except ElementTree.ParseError as error:
+                raise InputError(f"{path} is not XML ({error}). Get it again.") from None
+            texts = groupby(root, lambda line: " ".join(line.findtext("originaltext", "").split()))
+            yield read(
+                path.name.removesuffix(_SUFFIX),
+                [(text, [line[1].text or "" for line in own]) for text, own in texts],
+            )
 
 
-def _recipe(path: Path) -> Questioned:
-    try:
-        root = ElementTree.parse(path).getroot()
-    except ElementTree.ParseError as error:
-        raise InputError(f"{path} is not XML ({error}). Get it again.") from None
-    lines = [(" ".join(line.findtext("originaltext", "").split()), line[1].text or "") for line in root]
+def _recipe(name: str, lines: Lines) -> Questioned:
     kitchen, ingredients, steps, scenes = _Kitchen(), [], [], []
-    for text, group in groupby(lines, itemgetter(0)):
-        commands = [command for _, command in group]
+    for text, commands in lines:
         if all(command.startswith("create_ing") for command in commands):
             ingredients.append(text)
             for command in commands:
-                name = _name(text if len(commands) == 1 else _description(command))
-                kitchen.holds[_ids(command, "ing")[0]] = [name]
-                kitchen.listed.append(name)
+                listed = _name(text if len(commands) == 1 else _description(command))
+                kitchen.holds[_ids(command, "ing")[0]] = [listed]
+                kitchen.listed.append(listed)
         else:
             steps.append(text)
             scenes.append(kitchen.play(commands))
-    times = Counter(name.lower() for name in kitchen.listed)
-    name = path.name.removesuffix(_SUFFIX)
+    times = Counter(own.lower() for own in kitchen.listed)
     procedure = Procedure(tuple(steps), name.replace("-", " "), tuple(ingredients), name, name)
     return questioned(procedure, [own for own in kitchen.listed if own and times[own.lower()] == 1], scenes)
 
@@ -114,17 +121,12 @@ class _Kitchen:
 
 def annotated_curd(folder: Path) -> list[Annotated]:
     """Every recipe, with what its commands do to each food."""
-    recipes = []
-    for path in sorted(folder.glob(f"[!.]*{_SUFFIX}")):
-        with known_layout(path):
-            procedure, cook = _recipe(path).grid.procedure, _Cook()
-            root = ElementTree.parse(path).getroot()
-            lines = [
-                (" ".join(line.findtext("originaltext", "").split()), line[1].text or "") for line in root
-            ]
-            steps = [cook.roles([command for _, command in own]) for _, own in groupby(lines, itemgetter(0))]
-            recipes.append(Annotated(procedure, [roles for roles in steps if roles is not None]))
-    return recipes
+    return list(_each_file(folder, _annotated))
+
+
+def _annotated(name: str, lines: Lines) -> Annotated:
+    steps = map(_Cook().roles, (commands for _, commands in lines))
+    return Annotated(_recipe(name, lines).grid.procedure, [roles for roles in steps if roles is not None])
 
 
 @dataclass
@@ -178,8 +180,9 @@ class _Cook:
                 is_new = self.used.isdisjoint((food, *peers))
                 fates = ["starts"] if is_new else ["joins", "stays"] if food in self.used else ["joins"]
             into = [*filter(None, [target]), *hosts]
-            along = food in self.mixed or None
-            roles[food] = Role(self.names[food], into, fates, removed.get(final(food)), along, peers)
+            roles[food] = Role(
+                self.names[food], into, fates, removed.get(final(food)), food in self.mixed, peers
+            )
         self.used.update(touched)
         made = {food: Role(self.names[food], fates=()) for food in touched if food in becomes.values()}
         return roles | made | {key: tools[key] for key in (*used, *reversed(tools))}

@@ -30,12 +30,12 @@ class Questioned:
 
     @property
     def split(self) -> str:
-        bucket = zlib.crc32(self.grid.procedure.id.encode()) % 20
-        return "train" if bucket < 12 else "dev" if bucket < 15 else "test"
+        return part_of(self.grid.procedure)
 
 
-def split_of(procedure: Procedure) -> str:
-    return Questioned(Grid(procedure, ()), ()).split
+def part_of(procedure: Procedure) -> str:
+    bucket = zlib.crc32(procedure.id.encode()) % 20
+    return "train" if bucket < 12 else "dev" if bucket < 15 else "test"
 
 
 class Vessel(NamedTuple):

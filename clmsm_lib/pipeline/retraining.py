@@ -108,7 +108,7 @@ def adapted(run: Run, course: Course, seed: int, start: Stage | None = None) -> 
 
 
 def default_tracker(run: Run, seed: int) -> Stage:
-    """The trained tracker, with its decoding settings, and its confidences fitted on its data's dev splits."""
+    """The trained tracker, with its decoding settings, and confidences fitted on its data's dev splits."""
     settings, start = run.settings.best, adapted(run, run.settings.best.default, seed)
     data_sets = list(
         compress(_dense_data(run), (1, settings.default.labelled_passes, settings.idiomatic.labelled_passes))

@@ -14,15 +14,9 @@ from clmsm_lib.config import ProposalSettings, Speed
 from clmsm_lib.procedure import Grid, Procedure, aliases
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 from clmsm_lib.tracking.reading import LONGEST_PLACE, Layout
-from clmsm_lib.tracking.text import keys_of
-from clmsm_lib.training.encoders import (
-    best_device,
-    load_model,
-    load_tokenizer,
-    load_weights,
-    locate_model,
-    window,
-)
+from clmsm_lib.tracking.text import keys_of, uncapitalised
+from clmsm_lib.training.encoders import best_device, load_weights
+from clmsm_lib.training.lowest_layers import lowest_layers
 
 FORMAT, VERSION = "entity proposer", 1
 _HEAD, _WIDTH = "head.safetensors", 128
@@ -63,10 +57,8 @@ class Proposer:
     """A small head over the lowest layers of a frozen encoder."""
 
     def __init__(self, settings: ProposalSettings) -> None:
-        base = locate_model(settings.base)
-        self.settings, self._tokenizer = settings, load_tokenizer(base)
-        self._encoder = load_model(base, num_hidden_layers=settings.layers).to(best_device())
-        self.head = PhraseHead(self._encoder.config.hidden_size).to(best_device()).eval()
+        self.settings, self._encoder = settings, lowest_layers(settings.base, settings.layers)
+        self.head = PhraseHead(self._encoder.table.shape[1]).to(best_device()).eval()
 
     @torch.no_grad()
     def __call__(self, procedure: Procedure) -> tuple[str, ...]:
@@ -84,14 +76,14 @@ class Proposer:
         ranked = sorted(odds, key=odds.__getitem__, reverse=True)
         likely = [keys for keys in ranked if odds[keys] > self.settings.threshold] or ranked[:1]
         spans = sorted(layout.phrases[keys] for keys in _distinct(layout, likely))
-        return tuple(_as_name(layout.text.phrase(span)) for span in spans)
+        return tuple(uncapitalised(layout.text.phrase(span)) for span in spans)
 
     @torch.no_grad()
     def read(self, procedure: Procedure) -> tuple[Layout, Tensor]:
-        layout, start = Layout.of(procedure.steps, self._tokenizer), self._tokenizer.cls_token_id
-        pieces = (torch.tensor([[start, *piece]]) for piece in layout.pieces(window(self._encoder)))
-        vectors = [self._encoder(ids.to(self._encoder.device)).last_hidden_state[0, 1:] for ids in pieces]
-        return layout, torch.cat(vectors)
+        tokenizer = self._encoder.tokenizer
+        layout = Layout.of(procedure.steps, tokenizer)
+        pieces = ([tokenizer.cls_token_id, *piece] for piece in layout.pieces(self._encoder.window))
+        return layout, torch.cat([self._encoder(ids)[-1, 1:] for ids in pieces])
 
 
 def _distinct(layout: Layout, ranked: Sequence[Keys]) -> list[Keys]:
@@ -105,11 +97,6 @@ def _distinct(layout: Layout, ranked: Sequence[Keys]) -> list[Keys]:
             kept.append(keys)
             covered.update(*places)
     return kept
-
-
-def _as_name(phrase: str) -> str:
-    """Without a capital that only opens a sentence: `water`, but `DNA` and `tube A`."""
-    return phrase.lower() if phrase[1:].islower() else phrase
 
 
 def train_proposer(grids: Sequence[Grid], settings: ProposalSettings, speed: Speed, folder: Path) -> Proposer:

@@ -48,6 +48,11 @@ def word_matches(text: str) -> list[re.Match[str]]:
     return list(_WORD.finditer(text))
 
 
+def uncapitalised(phrase: str) -> str:
+    """Without a capital that only opens a line: `water`, but `DNA`, `M4 screws` and `tube A`."""
+    return phrase.lower() if phrase[1:2].islower() and phrase[1:].islower() else phrase
+
+
 def is_content(key: str) -> bool:
     return key[:1].isalnum() and key not in _FUNCTION_WORDS
 

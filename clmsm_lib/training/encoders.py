@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import transformers
 from huggingface_hub import snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 from safetensors import SafetensorError
@@ -18,7 +17,6 @@ from safetensors.torch import load_file
 from tokenizers import normalizers, pre_tokenizers
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTokenizer
 
 from clmsm_lib import shipped
 from clmsm_lib.errors import InputError
@@ -33,11 +31,18 @@ WEIGHTS_ALONE = {"weights_only": True, "trust_remote_code": False, "use_kernels"
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "runs/*"]
 _LEVELS = 1 << 16  # of dropout's random numbers
 
-# Loading a model with a new head is routine here, and transformers reports each time.
-transformers.logging.set_verbosity_error()
-transformers.logging.disable_progress_bar()
 disable_progress_bars()
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+
+
+def _transformers() -> Any:
+    """Its import takes seconds, and `track` can do without it."""
+    import transformers
+
+    # Loading a model with a new head is routine here, and transformers reports each time.
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
 
 
 def locate_model(name: str) -> Path:
@@ -106,7 +111,7 @@ def loading(folder: Path) -> Iterator[None]:
 
 def load_tokenizer(folder: Path) -> Any:
     with loading(folder):
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        tokenizer = _transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         if len(tokenizer) <= len(tokenizer.all_special_ids):  # transformers makes an empty one, in silence
             raise OSError("its tokenizer's vocabulary is missing")
         if (folder / MANIFEST).exists() and not (folder / "tokenizer_config.json").exists():
@@ -114,10 +119,11 @@ def load_tokenizer(folder: Path) -> Any:
     return tokenizer
 
 
-def load_model(folder: Path, kind: Any = AutoModel, **options: Any) -> Any:
+def load_model(folder: Path, kind: Any = None, **options: Any) -> Any:
     """Load as `kind` (one of transformers' `Auto` classes), in fp32 unless `options` name a `dtype`."""
+    plain = _transformers().AutoModel
     with loading(folder):
-        return kind.from_pretrained(folder, **{"dtype": torch.float32, **options}, **WEIGHTS_ALONE)
+        return (kind or plain).from_pretrained(folder, **{"dtype": torch.float32, **options}, **WEIGHTS_ALONE)
 
 
 def first_position(encoder: Any) -> int:
@@ -168,10 +174,11 @@ def write_tiny_encoder(texts: Iterable[str], folder: Path) -> None:
     pieces = sorted(words | characters | {f"##{character}" for character in characters})
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *pieces]
     vocabulary = {token: index for index, token in enumerate(tokens)}
-    BertTokenizer(vocab=vocabulary, model_max_length=512).save_pretrained(folder)
+    transformers = _transformers()
+    transformers.BertTokenizer(vocab=vocabulary, model_max_length=512).save_pretrained(folder)
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
     torch.manual_seed(0)
-    BertModel(BertConfig(vocab_size=len(tokens), **sizes)).save_pretrained(folder)
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(tokens), **sizes)).save_pretrained(folder)
 
 
 def save_encoder(model: Any, tokenizer: Any, folder: Path) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from clmsm_lib.world.sentences import uncapitalised
+from clmsm_lib.tracking.text import uncapitalised
 
 _NUMBER = r"[~≈]?[\d¼-¾⅐-⅞][\d¼-¾⅐-⅞.,/]*"
 _UNIT = (

@@ -11,7 +11,7 @@ from typing import get_args
 
 import numpy as np
 
-from clmsm_lib.data.roles import Annotated, Fate, Kind, Role
+from clmsm_lib.data.roles import STUFF, Annotated, Fate, Kind, Role
 from clmsm_lib.tracking.text import is_content, keys_of
 from clmsm_lib.world.sentences import Sentence, sentences_of
 
@@ -35,11 +35,16 @@ class Labels:
     ends: np.ndarray  # [L, ENDS]
     along: np.ndarray  # [L, 2]: alone, or with what it lay with
 
+    @classmethod
+    def unknown(cls, size: int) -> "Labels":
+        return cls(*(np.ones((size, width), bool) for width in (len(KINDS), len(FATES) + size, len(ENDS), 2)))
+
 
 def labels_of(procedures: Sequence[Annotated], partial: bool = False) -> list[list[Labels]]:
     """For each sentence of each procedure of one data set.
 
-    Annotations leave many things out. So a word that they usually name is unlabelled where they do not.
+    Annotations leave many things out. So a word that usually ends a name is unlabelled where they
+    name nothing, and so is the word before it.
     In `partial` ones, such as a user's, any word may name a thing, or be the place that a vessel is put in.
     """
     texts = [sentences_of(each.procedure.steps) for each in procedures]
@@ -48,8 +53,14 @@ def labels_of(procedures: Sequence[Annotated], partial: bool = False) -> list[li
         for each, text in zip(procedures, texts, strict=True)
     ]
     seen = Counter(key for text in texts for sentence in text for key in sentence.keys)
-    named = Counter(sentence.keys[at] for own in found for sentence, _, words in own for at in words)
-    things = {key for key, count in named.items() if count >= _USUALLY_A_THING * seen[key]}
+    heads = Counter(
+        sentence.keys[at]
+        for own in found
+        for sentence, _, words in own
+        for at in words
+        if words[at] != words.get(at + 1)
+    )
+    things = {key for key, count in heads.items() if count >= _USUALLY_A_THING * seen[key]}
     labels = []
     for own in found:
         in_step: dict[int, set[str]] = defaultdict(set)
@@ -87,10 +98,14 @@ def _is_verb(sentence: Sentence, at: int) -> bool:
     return not at or sentence.keys[at - 1] in (",", ";", "and", "then")
 
 
-def _is_goal(sentence: Sentence, words: Sequence[int]) -> bool:
+def _is_modifier(sentence: Sentence, at: int) -> bool:
+    return is_content(sentence.keys[at]) and not _is_verb(sentence, at)
+
+
+def _is_goal(sentence: Sentence, words: Sequence[int], cues: Collection[str] = _TOWARDS) -> bool:
     """As the cake is in `Pour over the cooled cake`."""
     before = takewhile(lambda key: key not in (",", ";", "and", "with"), reversed(sentence.keys[: words[0]]))
-    return not _TOWARDS.isdisjoint(islice(before, 4))
+    return any(key in cues for key in islice(before, 4))
 
 
 def _directed(
@@ -127,9 +142,7 @@ def _labels(
     things: Collection[str] | None,
 ) -> Labels:
     size = len(sentence.keys)
-    labels = Labels(
-        *(np.ones((size, width), bool) for width in (len(KINDS), len(FATES) + size, len(ENDS), 2))
-    )
+    labels = Labels.unknown(size)
     words: dict[str, list[int]] = defaultdict(list)
     for at, (key, _) in sorted(named.items()):
         words[key].append(at)
@@ -145,6 +158,10 @@ def _labels(
         if not _is_verb(sentence, at) or sentence.keys[at + 1 : at + 2] in ((",",), (".",))
     ]
     labels.kinds[[at for at in range(size) if at not in named and at not in unsure], 1:] = False
+    labels.kinds[[at - 1 for at in unsure if at - 1 not in named and _is_modifier(sentence, at - 1)]] = True
+    # Annotations often miss a move to a vessel, or know the vessel by another name than the sentence's.
+    holders = [*unsure, *(at for at, (_, kinds) in named.items() if set(kinds).isdisjoint(STUFF))]
+    goals = [at for at in holders if _is_goal(sentence, [at], _TOWARDS | {"in"})]
 
     understood = [role for key, role in roles.items() if key not in in_step]
     for at, (key, kinds) in named.items():
@@ -163,11 +180,14 @@ def _labels(
             if is_mutual:
                 labels.goes[at, len(FATES) + at :] &= "stays" in role.fates
                 labels.goes[at, : len(FATES)] = [fate in role.fates for fate in FATES]
-        if things is None and not role.into and "stays" in role.fates:
-            labels.goes[at, len(FATES) + np.array(unsure, int)] = True
+        if not targets:
+            is_open = things is None and not role.into and "stays" in role.fates
+            labels.goes[at, len(FATES) + np.array(unsure if is_open else goals, int)] = True
+            labels.goes[at, len(FATES) + np.array(words[key])] = not role.fates
         receives = any(key == next((own for own in other.into if own in words), None) for other in understood)
+        is_filled = any(key in roles[other].into for other in words)
         gives = any(other.source == key for other in roles.values())
-        if not (receives and role.into):
+        if not ((receives and role.into) or (at in goals and not (receives or gives or is_filled))):
             labels.ends[at] = [not (receives or gives), receives, gives and not receives]
     labels.goes[~labels.goes.any(1)] = True
     return labels

@@ -1,5 +1,6 @@
 """From the network's chances for each word to a sentence's mentions."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import groupby
@@ -12,12 +13,12 @@ from clmsm_lib.procedure import aliases
 from clmsm_lib.tracking.text import is_content
 from clmsm_lib.world.labels import FATES, KINDS
 from clmsm_lib.world.network import Scores
-from clmsm_lib.world.sentences import GENERAL, Mention, Sentence, content_of, words
+from clmsm_lib.world.sentences import GENERAL, LISTING, Mention, Sentence, content_of, words
 
 _NAMED, _IN_A_NAME = 30, 5  # how much likelier an entity's last word, or another of its words, is a thing
 _ALONG, _PART = 0.15, 0.4  # the least chances at which a thing takes its mixture along, or is a part
 _FIRST = 0.05  # the least chance at which a thing goes into a vessel, before that is put in a place
-_SIZES = words("small medium large big little deep shallow wide")
+_ARTICLES = words("a an the another each your")
 _INSIDE = frozenset("'-‐™®#")
 
 
@@ -29,17 +30,21 @@ def weights_of(names: Iterable[str]) -> dict[str, float]:
 
 def mentions_of(sentence: Sentence, chances: Scores, weights: Mapping[str, float]) -> list[Mention]:
     """A mention's head speaks for it."""
-    runs = _runs(sentence, chances.kinds[:, 0], weights)
+    runs = _joined(sentence, _runs(sentence, chances.kinds[:, 0], weights), chances.kinds)
     heads = [run[-1] - (len(run) > 1 and _is_label(sentence, run[-1])) for run in runs]
     kinds = [_kind(chances.kinds[head]) for head in heads]
-    for run, kind in zip(runs, kinds, strict=True):  # "a small bowl" is told from "a large bowl"
-        if kind == "vessel" and run[0] and sentence.keys[run[0] - 1] in _SIZES:
-            run.insert(0, run[0] - 1)
+    for run, kind, before in zip(runs, kinds, [[-1], *runs], strict=False):
+        run[:0] = _modifiers(sentence, before[-1] + 1, run[0]) if kind == "vessel" else ()
     mentions, carried = [], dict[int, float]()
-    for number, (run, kind) in enumerate(zip(runs, kinds, strict=True)):
-        row = chances.goes[last := heads[number]]
+    for number, (run, kind, listed) in enumerate(
+        zip(runs, kinds, _lists(sentence, runs, kinds), strict=True)
+    ):
+        last = heads[number]
+        row = chances.goes[[heads[at] for at in listed]].mean(0)
         options: dict[Any, float] = dict(zip(FATES, row.tolist(), strict=False))
-        options |= {at: float(row[len(FATES) :][own].sum()) for at, own in enumerate(runs) if at != number}
+        options |= {
+            at: float(row[len(FATES) :][own].sum()) for at, own in enumerate(runs) if at not in listed
+        }
         stays = options.pop("stays")
         goes, *others = sorted(options, key=options.__getitem__, reverse=True)
         if stays > sum(options.values()) or (goes == "ends" and options[goes] < 0.5):
@@ -50,6 +55,7 @@ def mentions_of(sentence: Sentence, chances: Scores, weights: Mapping[str, float
                 carried[goes], goes = options[goes], first
         _, receives, gives = chances.ends[last].tolist()
         mixed = float(chances.kinds[last, KINDS.index("mixture")] / chances.kinds[last, 1:].sum())
+        mixed = max(mixed, 2 * float(chances.along[last, 1]) - 1.5)
         along = bool(chances.along[last, 1] > _ALONG)
         mentions.append(
             Mention(sentence, run[0], run[-1], kind, goes, options[goes], receives, gives, along, mixed)
@@ -66,14 +72,58 @@ def _runs(sentence: Sentence, nothing: np.ndarray, weights: Mapping[str, float])
     def is_thing(at: int) -> bool:
         key = sentence.keys[at]
         is_likely = (1 - nothing[at]) * weights.get(key, 1) > nothing[at]
-        return is_likely and is_content(key) and (depth[at] <= 0 or key in weights)
+        return is_likely and is_content(key) and (depth[at] <= 0 or weights.get(key) == _NAMED)
 
     things = [*map(is_thing, range(len(nothing))), False]
     for at, key in enumerate(sentence.keys):
         things[at] |= (
             at > 0 and things[at - 1] and (_is_label(sentence, at) or (key in _INSIDE and things[at + 1]))
         )
-    return [list(run) for found, run in groupby(range(len(nothing)), things.__getitem__) if found]
+    for at in range(len(nothing) - 2, 0, -1):  # a decimal number is in a name whole, or not at all
+        if re.match(r"\d+[.,/]\d", sentence.phrase(at - 1, at + 1)):
+            things[at - 1] = things[at] = things[at + 1]
+    runs = (list(run) for found, run in groupby(range(len(nothing)), things.__getitem__) if found)
+    return [run for run in runs if re.search(r"[^\W\d]", sentence.phrase(run[0], run[-1]))]
+
+
+def _modifiers(sentence: Sentence, start: int, first: int) -> range:
+    """The words between a vessel's article and its name, which tell `a small bowl` from `a large bowl`."""
+    for at in range(first - 1, max(start, first - 7) - 1, -1):
+        key = sentence.keys[at]
+        if key in _ARTICLES:
+            return range(at + 1, first)
+        if key.endswith(("ed", "ly")) or not (
+            is_content(key) or (key == "." and sentence.keys[at - 1].isdigit())
+        ):
+            return range(at + 1 if key.endswith("ed") else first, first)
+    return range(0)
+
+
+def _lists(sentence: Sentence, runs: list[list[int]], kinds: list[Kind]) -> list[list[int]]:
+    """For each mention, those that it is listed with, as in `flour, salt and yeast`. They go the same way."""
+    lists: list[list[int]] = []
+    for at, run in enumerate(runs):
+        between = sentence.keys[runs[at - 1][-1] + 1 : run[0]]
+        is_listed = (
+            at and kinds[at] == kinds[at - 1] == "ingredient" and between and LISTING.issuperset(between)
+        )
+        lists.append(lists[-1] if is_listed else [])
+        lists[-1].append(at)
+    return lists
+
+
+def _joined(sentence: Sentence, runs: list[list[int]], kinds: np.ndarray) -> list[list[int]]:
+    """`a pan or pot` is one vessel. A sieve that something goes through is none."""
+    joined: list[list[int]] = []
+    for run in runs:
+        between = sentence.keys[joined[-1][-1] + 1 if joined else 0 : run[0]]
+        is_vessel = _kind(kinds[run[-1]]) == "vessel"
+        is_other = between[:1] in (("or",), ("/",)) and not between[3:]
+        if is_vessel and is_other and joined and _kind(kinds[joined[-1][-1]]) == "vessel":
+            joined[-1] = [*range(joined[-1][0], run[-1] + 1)]
+        elif not (is_vessel and "through" in between[-3:] and "into" not in between[-2:]):
+            joined.append(run)
+    return joined
 
 
 def _is_label(sentence: Sentence, at: int) -> bool:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from clmsm_lib.training.encoders import best_device, load_model, load_tokenizer, locate_model
+from clmsm_lib.training.lowest_layers import lowest_layers
 from clmsm_lib.training.schedule import split_by_tokens
 from clmsm_lib.world.labels import ENDS, FATES, KINDS, Labels
 from clmsm_lib.world.sentences import Sentence
@@ -22,9 +22,8 @@ class WordVectors:
     """A word's vector is the mean of its first and its last token's, over the encoder's lowest layers."""
 
     def __init__(self, base: str, layers: int) -> None:
-        folder = locate_model(base)
-        self.tokenizer: Any = load_tokenizer(folder)
-        self.encoder = load_model(folder, num_hidden_layers=layers).to(best_device()).eval()
+        self.encoder = lowest_layers(base, layers)
+        self.tokenizer: Any = self.encoder.tokenizer
 
     def tokens(self, text: Sequence[Sentence]) -> Any:
         spaced = [f" {sentence.text}" for sentence in text]
@@ -38,11 +37,7 @@ class WordVectors:
         ids = encoded["input_ids"]
         for group in split_by_tokens(range(len(text)), [len(own) + 1 for own in ids], _WINDOW):
             window = [self.tokenizer.cls_token_id, *(token for at in group for token in ids[at])]
-            tokens = torch.tensor([[*window, self.tokenizer.sep_token_id]], device=self.encoder.device)
-            vectors, start = (
-                torch.cat(self.encoder(tokens, output_hidden_states=True).hidden_states).mean(0),
-                1,
-            )
+            vectors, start = self.encoder([*window, self.tokenizer.sep_token_id]).mean(0), 1
             for at in group:
                 ends = np.array([end - 1 for _, end in encoded["offset_mapping"][at]])
                 edges = np.searchsorted(ends, np.array(text[at].ranges) + np.array([1, 0])).clip(
@@ -55,7 +50,7 @@ class WordVectors:
     @torch.no_grad()
     def style(self, text: Sequence[Sentence]) -> Tensor:
         """[2H + 1]: the mean embedding of the sentences' first tokens, that of all tokens, and a constant."""
-        ids, table = self.tokens(text)["input_ids"], self.encoder.get_input_embeddings().weight
+        ids, table = self.tokens(text)["input_ids"], self.encoder.table
         first, every = (
             table[[token for own in ids for token in own[:1]]],
             table[[token for own in ids for token in own]],
@@ -79,9 +74,9 @@ class ActionHead(nn.Module):
     def __init__(self, hidden: int) -> None:
         super().__init__()
         self.centre, self.spread = nn.Buffer(torch.zeros(hidden)), nn.Buffer(torch.ones(hidden))
-        self.commands = nn.Buffer(torch.zeros(2 * hidden + 1))
-        """The weights on `WordVectors.style` that tell commands from a description."""
-        self.read = nn.Sequential(nn.Dropout(0.25), nn.Linear(hidden, _WIDTH), nn.GELU(), nn.Dropout(0.2))
+        self.read = nn.Sequential(
+            nn.Dropout(0.3), nn.Linear(hidden, _WIDTH), nn.GELU(), nn.Dropout1d(0.05), nn.Dropout(0.2)
+        )
         self.forwards, self.backwards = (nn.LSTM(_WIDTH, _WIDTH // 2, batch_first=True) for _ in range(2))
         self.sizes = [len(KINDS), len(FATES), len(ENDS), 2, 1, _POINTER_WIDTH, _POINTER_WIDTH]
         self.out = nn.Sequential(
@@ -132,12 +127,23 @@ class ActionHead(nn.Module):
             losses[name] = -own.masked_fill(wrong, -1e4).logsumexp(-1).sum() / len(batch)
         return {"loss": torch.stack(list(losses.values())).sum(), **losses}
 
+
+class Committee(nn.Module):
+    """Heads that were trained apart. Their mean makes fewer stray errors than any one of them."""
+
+    def __init__(self, hidden: int, members: int) -> None:
+        super().__init__()
+        self.members: Any = nn.ModuleList(ActionHead(hidden) for _ in range(members))
+        self.commands = nn.Buffer(torch.zeros(2 * hidden + 1))
+        """The weights on `WordVectors.style` that tell commands from a description."""
+
     @torch.no_grad()
     def chances(self, sentences: Sequence[Tensor]) -> list[Scores]:
         """For each sentence, as arrays of probabilities."""
         found = []
         for start in range(0, len(sentences), 32):
             part = sentences[start : start + 32]
-            arrays = [each.exp().cpu().numpy() for each in vars(self.scores(part)).values()]
+            scores = (vars(head.scores(part)).values() for head in self.members)
+            arrays = [torch.stack(each).exp().mean(0).cpu().numpy() for each in zip(*scores, strict=True)]
             found += [Scores(*(each[row, : len(own)] for each in arrays)) for row, own in enumerate(part)]
         return found

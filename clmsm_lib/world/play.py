@@ -9,17 +9,17 @@ from operator import itemgetter
 from clmsm_lib.data.roles import STUFF
 from clmsm_lib.procedure import UNKNOWN, Followed
 from clmsm_lib.world.reference import GUESS, Reference
-from clmsm_lib.world.sentences import Mention, words
+from clmsm_lib.world.sentences import LISTING, Mention, words
 from clmsm_lib.world.things import Thing, put
 
 _POURING = words("pour empty drain tip decant strain contents")
 _RETURNING = words("replace return refit reinstall reinsert reattach reconnect")
 _DISCARDING = words("discard throw dispose")
-_LISTING = words(", and or nor the")
+_SETTING_ASIDE = words("remove aside reserve drain discard")
 _FROM, _INTO = words("from off out"), words("in into on onto to over with")
 # These two read the keys of the words before a mention, which have lost a final e.
 _NOT_DONE = re.compile(
-    r"(\b(not|never|avoid|except)\b|n't|^serv( \w+)* with\b)(?! forget|.*[;,:.()]|.* (then|but) )"
+    r"(\b(not|never|avoid|except|until)\b|n't|^serv( \w+)* with\b)(?! forget|.*[;,:.()]|.* (then|but) )"
     r"|\bwithout( \w+ing)?( the| any)?$"
 )
 _HEADING = re.compile(r"(for|(to )?mak|(to )?prepar)( the)?")
@@ -63,15 +63,16 @@ class Play:
         for number, mention in enumerate(mentions):
             before = mentions[number - 1] if number else None
             goes_on = (
-                is_skipped and before and _LISTING.issuperset(mention.before(mention.first - before.last - 1))
+                is_skipped and before and LISTING.issuperset(mention.before(mention.first - before.last - 1))
             )
             if is_skipped := bool(goes_on or _NOT_DONE.search(" ".join(mention.before(12)))):
                 continue
             if mention.kind == "mixture" and _HEADING.fullmatch(" ".join(mention.before(4))):
-                self._coming = mention.name
+                self._coming, self._site = mention.name, None
             elif number not in sources:
                 is_listed = before and before.goes != "stays" and mention.first - before.last < 4
-                own = replace(mention, goes=number - 1) if is_listed and mention.goes == "starts" else mention
+                is_new = mention.goes == "starts" or (mention.goes == "joins" and not self._site)
+                own = replace(mention, goes=number - 1) if is_listed and is_new else mention
                 self._act(number, own, next((at for at in sources if at > number), None))
             elif not any(each.kind in STUFF or each.goes != "stays" for each in mentions[:number]):
                 self._take_out(self._reference.in_hand(), self._thing(number), mention.gives * GUESS)
@@ -91,15 +92,25 @@ class Play:
         source = self._thing(from_) if from_ is not None and goes != "stays" else None
         if source and not (thing.stays[1:] or thing.grown or source is thing):  # so it was there at the start
             thing.move(source.whole.holder or source if source.is_stuff else source, 0)
+        is_set_aside = not _SETTING_ASIDE.isdisjoint(mention.sentence.keys) and (receives or goes != "stays")
+        left = self._site and (self._site.whole.holder if self._site.is_stuff else self._site)
         if receives and (given := self._reference.in_hand(thing)):
             put(given.whole, thing, self._step, mention.receives * GUESS, _names_it(mention, thing))
-            self._site = self._site if thing.kind == "place" else thing
-        self._move(mention, thing, source)
+            self._site = self._site if thing.kind == "place" or is_set_aside else thing
+        is_moving = any(each.goes != "stays" and each.kind in STUFF for each in self._mentions[:number])
+        if thing.is_stuff or goes != "stays" or not (is_target or is_moving):
+            self._move(replace(mention, along=mention.along or is_target), thing, source)
+        if is_set_aside and left and left.kind == "vessel":
+            self._site = left
         if not (is_target and thing.is_stuff):
             self._reference.handle(thing)
 
     def _move(self, mention: Mention, thing: Thing, source: Thing | None) -> None:
-        goes, sure, mover = mention.goes, mention.sure, thing.whole if mention.along else thing
+        goes, sure, mover = (
+            mention.goes,
+            mention.sure,
+            thing.whole if mention.along or thing.whole.host is thing else thing,
+        )
         before, after = mention.before(5), mention.sentence.keys[mention.last :]
         is_poured = not _POURING.isdisjoint(before)
         movers = list(thing.contents) if is_poured and thing.kind == "vessel" and thing.contents else [mover]
@@ -125,7 +136,7 @@ class Play:
                 put(each, target, self._step, sure, is_host, in_vessel=each.is_stuff and not is_poured)
         elif thing.origin and ("back" in after[:3] or _RETURNING.intersection(mention.before(6))):
             put(mover, thing.origin, self._step, GUESS)
-        elif goes == "joins" and thing.is_stuff and self._site:
+        elif goes == "joins" and thing.is_stuff and self._site and self._site.whole.stays[-1].exists:
             put(mover, self._site, self._step, sure * GUESS)
         elif is_discarded or (goes == "ends" and (thing.is_stuff or is_poured or not thing.load)):
             for each in [thing] if thing.is_stuff else movers:
@@ -160,13 +171,11 @@ def _is_source(mention: Mention) -> bool:
 
 
 def _same_as(mentions: Sequence[Mention], number: int) -> int | None:
-    """One vessel has two mentions in `a pan or pot`, and in `the bowl of a food processor`."""
-    for first in (at for at in (number - 1, number) if 0 <= at < len(mentions) - 1):
-        one, other = mentions[first : first + 2]
-        between = one.sentence.keys[one.last + 1 : other.first]
-        if one.kind == other.kind == "vessel" and len(between) < 4:
-            if first < number and between[:1] in (("or",), ("/",)):
-                return first
-            if first == number and between[:1] == ("of",):
-                return number + 1
-    return None
+    """One vessel has two mentions in `the bowl of a food processor`."""
+    one, *others = mentions[number : number + 2]
+    between = one.sentence.keys[one.last + 1 : others[0].first] if others else ()
+    return (
+        number + 1
+        if between[:1] == ("of",) and not between[3:] and one.kind == others[0].kind == "vessel"
+        else None
+    )

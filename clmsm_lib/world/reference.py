@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from clmsm_lib.data.roles import STUFF
 from clmsm_lib.procedure import aliases
-from clmsm_lib.tracking.text import is_content, keys_of
+from clmsm_lib.tracking.text import is_content, key_of, keys_of
 from clmsm_lib.world.sentences import Mention, content_of, words
 from clmsm_lib.world.things import Stay, Thing
 
@@ -13,12 +13,13 @@ GUESS = 0.85
 """How often a thing that the text leaves understood is the one that we take it for."""
 _ANOTHER = words("a an another separate new fresh second third clean different other")
 _VAGUE = _ANOTHER | words("one same first each prepared hot warm empty original")
-_FIRST = words("first original")
+_FIRST, _DEFINITE = words("first original"), words("the same")
 _COUNTING = words("one another separate first second third same each")
 _ORDINALS = ("second", "third", "fourth", "fifth", "sixth")
 _MORE = words("remaining more additional another extra fresh rest")
 _ANY_MIXTURE, _ANY_VESSEL = words("mixture mix"), words("pan vessel container")
-_THE_LIST = words("ingredients reagents materials components everything")
+_THE_LIST = words("ingredients reagents materials components everything dry wet")
+_NUMBERS = keys_of("two three four five six seven eight nine ten")
 _WET = words(
     "egg yolk milk buttermilk cream butter oil water juice vanilla extract honey syrup yogurt vinegar"
 )
@@ -40,6 +41,8 @@ def _modifiers(name: str) -> set[str]:
 
 def _agree(one: str, other: str) -> bool:
     """Whether they can name one thing, as `jar` and `glass jar` can, and `small jar` and `big jar` cannot."""
+    if " or " in one:
+        return any(_agree(each, other) for each in one.split(" or "))
     own, theirs = _modifiers(one), _modifiers(other)
     return _head(keys_of(one)) == _head(keys_of(other)) and (own <= theirs or theirs <= own)
 
@@ -58,7 +61,8 @@ class Reference:
             for key in dict.fromkeys(content_of(name)):
                 self._with_word[key].append(name)
         self._called: dict[str, list[tuple[str, Thing]]] = defaultdict(list)  # by head
-        self._split: tuple[int, str, Thing | None] | None = None  # the last part that separated
+        self._last_with: dict[str, Thing] = {}  # the stuff that last had this word in its name
+        self._split: tuple[int, Thing, Thing | None] | None = None  # the last part: when, and in what vessel
 
     def handle(self, thing: Thing) -> None:
         own = thing if thing.is_stuff else thing.load or thing
@@ -79,12 +83,17 @@ class Reference:
         return None
 
     def remember(self, name: str, thing: Thing) -> None:
-        self._called[_head(content_of(name))].append((name, thing))
+        self._last_with |= dict.fromkeys(content_of(name) if thing.is_stuff else (), thing)
+        for own in name.split(" or "):
+            self._called[_head(content_of(own))].append((own, thing))
 
     def meant(self, mention: Mention, other: Thing | None) -> Thing:
         """`other` is what it meets in this sentence, and so is not."""
         entities = self._entities(mention)
-        if mention.kind not in STUFF:
+        earlier = self._earlier(mention) if "the" in mention.before(2) else []
+        if earlier and all(each.is_stuff != (mention.kind in STUFF) for each in earlier):
+            thing = earlier[0]  # a gel is stuff in one sentence, and a vessel in the next
+        elif mention.kind not in STUFF:
             thing = self._holder(mention, other)
         elif _head(mention.keys) in _THE_LIST:
             thing = self._gathered(mention, other)
@@ -132,7 +141,7 @@ class Reference:
         cues = mention.sentence.keys[
             max(0, mention.first - 3) : mention.first + max(1, len(mention.keys) - 1)
         ]
-        is_definite = not {"the", "same"}.isdisjoint(cues[-3:])
+        is_definite = not _DEFINITE.isdisjoint(cues[-3:])
         is_another = mention.kind == "vessel" and not is_definite and not _ANOTHER.isdisjoint(cues)
         earlier = [thing for thing in dict.fromkeys(self._earlier(mention)) if not thing.is_stuff]
         if not _FIRST.isdisjoint(cues):
@@ -156,9 +165,8 @@ class Reference:
                 word, head = mention.keys[-1], _head(keys_of(vessel.name(self.step)))
                 is_any = word in _ANY_VESSEL and not (other and other.lies_in(vessel))
                 fits = (
-                    is_definite
-                    and "new" not in cues
-                    and not mention.keys[1:]
+                    _ANOTHER.isdisjoint(cues)
+                    and _VAGUE.issuperset(mention.keys[:-1])
                     and (head.endswith(word) or is_any)
                 )
             if fits:
@@ -168,7 +176,7 @@ class Reference:
     def _distinct_name(self, mention: Mention, cues: Sequence[str]) -> str:
         """`second bowl`, where there is a `bowl` already."""
         first, _, rest = mention.name.partition(" ")
-        name = rest if rest and first in _COUNTING else mention.name
+        name = rest if rest and key_of(first) in _COUNTING else mention.name
         taken = {thing.name(0).lower() for _, thing in self._called[_head(mention.keys)]}
         marks = [*(word for word in ("new", "fresh", "clean") if word in cues and word != first), *_ORDINALS]
         marks += [f"no. {number}" for number in range(len(_ORDINALS) + 2, len(taken) + 2)]
@@ -195,34 +203,33 @@ class Reference:
                 return mixture
         if earlier and not (earlier.kind == "ingredient" and earlier.holder and mention.goes != "stays"):
             return earlier
-        # An item of a list, which went into a large mixture before, is a new portion of it.
-        is_spent = earlier and earlier.whole.contents[3:] and earlier is not earlier.whole.contents[0]
-        is_portion = (
-            is_measured
-            or not _MORE.isdisjoint(cues[-3:])
-            or (is_spent and cues[-1:] in [(",",), ("and",), ("with",)])
-        )
-        if earlier and not is_portion:
+        if earlier and not is_measured and _MORE.isdisjoint(cues[-3:]):
             return earlier
         return self._part(mention) if mention.kind == "part" else Thing("ingredient", [(0, mention.name)])
 
     def _part(self, mention: Mention) -> Thing:
-        """It arises where the mixture in hand is. Its counterpart in the next step arose there too."""
-        if not self._split or self._split[0] < self.step - 1 or self._split[1] == mention.name:
-            in_hand = self.in_hand()
-            self._split = self.step, mention.name, in_hand.whole.holder if in_hand else None
-        (step, _, vessel), part = self._split, Thing("part", [(0, mention.name)])
+        """It arises where the mixture in hand is, or where its counterpart of the last step arose.
+
+        If that was thrown away, it is all that is left there, as a pellet is the cells.
+        """
+        in_hand, part = self.in_hand(), Thing("part", [(0, mention.name)])
+        step, vessel = self.step, in_hand.whole.holder if in_hand else None
+        if self._split and self._split[0] >= step - 1 and self._split[1].name(0) != mention.name:
+            step, other, vessel = self._split
+            if vessel and vessel.load and not other.stays[-1].exists and mention.goes != "ends":
+                return vessel.load
+        self._split = step, part, vessel
         if vessel:
             part.stays[0] = Stay(0, None, exists=False)
             part.move(vessel, step - (mention.goes != "stays" or step < self.step))
         return part
 
     def _mixture(self, mention: Mention, other: Thing | None) -> Thing | None:
-        """`the egg mixture` has the eggs in it. Any other is the one handled last."""
-        for key in mention.keys[-2::-1]:
-            members = [thing for _, thing in self._called[key]]
-            members += [self.bound[name][-1][1] for name in self._with_word[key] if self.bound[name]]
-            if found := [thing for thing in members if thing.is_stuff]:
+        """`the egg mixture` has the eggs in it, and `the curry` the curry paste. Others were handled last."""
+        for key in (*mention.keys[-2::-1], *{*mention.keys[-1:]} - _ANY_MIXTURE - _THE_LIST):
+            members = [self.bound[name][-1][1] for name in self._with_word[key] if self.bound[name]]
+            members = [*filter(None, [self._last_with.get(key)]), *members]
+            if found := [each for each in members if each.is_stuff and each.whole.stays[-1].exists]:
                 return found[-1].whole
         choices = self.in_hand(other, mixed=True), self.in_hand(other), self.in_hand()
         return next((each.whole for each in choices if each and each.is_stuff), None)
@@ -254,6 +261,8 @@ class Reference:
             for name, own in self.bound.items()
             if not own and fits(name) and not is_named_elsewhere(name)
         ]
+        if counts := [at for at, number in enumerate(_NUMBERS, start=2) if {"first", number} <= cues]:
+            unused = [name for name in list(self.bound)[: counts[0]] if not self.bound[name]]
         if not (mixture or unused) and (last := self._mixture(mention, other)):
             return last
         if not mixture:
@@ -262,5 +271,6 @@ class Reference:
                 self.bound[name].append((self.step, thing := Thing("ingredient", [(0, name)])))
                 thing.move(mixture, self.step, GUESS)
         if sort and not mixture.names:
-            mixture.call(f"{sort} {mention.sentence.phrase(mention.last, mention.last)}", self.step)
+            noun = mention.sentence.phrase(mention.last, mention.last)
+            mixture.call(f"{sort} {'ingredients' if noun == sort else noun}", self.step)
         return mixture

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from clmsm_lib.data.plaintext import sentences
 from clmsm_lib.data.roles import Fate, Kind
-from clmsm_lib.tracking.text import is_content, key_of, keys_of, word_matches
+from clmsm_lib.tracking.text import is_content, key_of, keys_of, uncapitalised, word_matches
 
 _LONGEST = 120  # words; a longer sentence is read in pieces, since each word may point at any other
 GENERAL = ("mixture", "ingredients", "reagents", "everything")
@@ -18,13 +18,11 @@ def words(listed: str) -> frozenset[str]:
     return frozenset(keys_of(listed))
 
 
+LISTING = words(", and or nor the")
+
+
 def content_of(name: str) -> tuple[str, ...]:
     return tuple(filter(is_content, keys_of(name)))
-
-
-def uncapitalised(phrase: str) -> str:
-    """Without a capital that only opens a line: `water`, but `DNA`, `M4 screws` and `tube A`."""
-    return phrase.lower() if phrase[1:2].islower() and phrase[1:].islower() else phrase
 
 
 class Sentence(NamedTuple):

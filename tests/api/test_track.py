@@ -172,3 +172,11 @@ def test_finetune_goes_on_from_the_default_tracker(shipped_base, answer):
         answer("track", "fixed.json", "--model", "mine")["entities"][0]["states"]
         == (record["entities"][0]["states"])
     )
+
+
+def test_commands_are_tracked_without_importing_transformers(shipped_base):
+    program = (
+        "import sys, clmsm_lib; print(clmsm_lib.track('Put the eggs in a bowl.').entities, *sys.modules)"
+    )
+    shown = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert shown[0] == "('eggs',)" and "torch" in shown and "transformers" not in shown

@@ -4,15 +4,18 @@ import re
 
 import numpy as np
 import pytest
+import torch
 
 from clmsm_lib import Grid, InputError, Procedure, Track, track
 from clmsm_lib.api.flow import flow
 from clmsm_lib.config import Optimiser, Speed, WorldSettings
 from clmsm_lib.data.curd import annotated_curd
+from clmsm_lib.data.labelled import MARKED_COMMANDS
 from clmsm_lib.data.roles import annotated_grid
 from clmsm_lib.data.xwlp import annotated_xwlp
 from clmsm_lib.world.ingredients import listed_names
 from clmsm_lib.world.labels import ENDS, FATES, KINDS, labels_of
+from clmsm_lib.world.marked import read_marked
 from clmsm_lib.world.play import Play
 from clmsm_lib.world.sentences import Mention, sentences_of
 from clmsm_lib.world.tracker import WorldModel, load_world, save_world
@@ -105,6 +108,25 @@ def test_a_thing_goes_back_to_where_it_came_from():
             "Melt [fat i>1] in a [saucepan v]. / Tip into a [jug v+]. / Return to the [pan v+].",
             {"fat": ("saucepan",)},
         ),
+        ("Put [rice i>1] in a [pan or pot v]. / Add [salt i>1] to the [pan v].", {"salt": ("pan or pot",)}),
+        (
+            "Fry [ham i>1] in a [wok v]. / Remove to a [plate v+]. / Add [leeks i>joins].",
+            {"ham": ("plate",), "leeks": ("wok",)},
+        ),
+        (
+            "Put [curry paste i>2] and [peas i>2] in a [pot v]. / "
+            "Put [rice i>2] and [salt i>2] in a [pan v]. / Ladle the [curry m>1] into a [bowl v].",
+            {"peas": ("curry", "bowl"), "rice": ("pan",)},
+        ),
+        (
+            "Put [cells i>1] in a [tube v]. / Discard the [supernatant p>ends]. / "
+            "Move the [pellet p>1] to a [vial v].",
+            {"cells": ("vial",)},
+        ),
+        (
+            "Put the first two [ingredients m>1] in a [jug v]. / Chop the [figs i].",
+            {"milk": ("jug",), "oats": ("jug",), "figs": (), "salt": ()},
+        ),
         ("Put the [paper i>1] in a [bag v]. / Throw the [bag v] away.", {"paper": ()}),
     ],
 )
@@ -167,6 +189,19 @@ def test_a_listed_name_has_no_quantity(line, names):
     assert list(listed_names([line])) == names
 
 
+def test_marked_commands_give_each_word_one_kind_and_a_destination():
+    marked = read_marked(MARKED_COMMANDS)
+    for procedure, labels in marked:
+        assert [len(each.keys) for each in sentences_of(procedure.steps)] == [
+            len(own.kinds) for own in labels
+        ]
+        assert "[" not in "".join(procedure.steps)
+        assert all((own.kinds.sum(1) == 1).all() and own.goes.any(1).all() for own in labels)
+    procedure, labels = marked[0]
+    assert procedure.steps[2].startswith("Sit the lamb in a roasting tin")
+    assert labels[2].goes[2].nonzero()[0].tolist() == [len(FATES) + 5, len(FATES) + 6]
+
+
 def test_a_grid_becomes_labels_for_its_words():
     first, second, third = labels_of([annotated_grid(SOUP)])[0]
     assert first.goes[2].nonzero()[0].tolist() == [len(FATES) + 5]
@@ -188,15 +223,20 @@ def test_peoples_annotations_give_each_word_a_right_answer(name, read, count, pu
 
 def test_the_network_learns_a_grid_and_keeps_it_when_saved(tiny_encoder, tmp_path):
     settings = WorldSettings(
-        base=str(tiny_encoder), layers=1, epochs=80, optimiser=Optimiser(learning_rate=3e-3)
+        base=str(tiny_encoder), layers=1, epochs=80, folds=2, optimiser=Optimiser(learning_rate=3e-3)
     )
     model, rain = WorldModel(settings), Procedure(("Rain falls.", "The water rises."))
     read = model.vectors(sentences_of(SOUP.procedure.steps))
-    model.head.standardise(read)
-    model.learn(list(zip(read, labels_of([annotated_grid(SOUP)])[0], strict=True)), Speed(), tmp_path, "head")
+    for member, head in enumerate(model.heads.members):
+        head.standardise(read)
+        model.learn(
+            list(zip(read, labels_of([annotated_grid(SOUP)])[0], strict=True)), member, Speed(), tmp_path
+        )
     model.learn_style([SOUP.procedure], [rain])
     save_world(model, tmp_path, {})
+    before = torch.get_rng_state()
     loaded = load_world(tmp_path)
+    assert torch.get_rng_state().equal(before)
     assert loaded.track(*SOUP.query) == SOUP
     assert loaded.suits(SOUP.procedure) and not loaded.suits(rain)
 
@@ -242,6 +282,9 @@ def test_the_picture_draws_lines_together_while_they_share_a_vessel():
         ),
         ("Grill the lamb on a rack. / Serve with bread.", {"bread": []}),
         ("Put the oats in a bowl. / Don't add the sugar.", {"sugar": []}),
+        ("Put the nails in a crate. / Carry the crate to the shed.", {"nails": ["crate", "shed"]}),
+        ("Put the oats in a pan or pot. / Add the milk.", {"milk": ["pan or pot"]}),
+        ("Pipette the DNA into a clean 1.5 ml tube.", {"DNA": ["clean 1.5 ml tube"]}),
         ("Thaw the wash buffer (Acme Cat. 77).", {"wash buffer": []}),
     ],
 )

@@ -8,6 +8,7 @@ from huggingface_hub import constants
 
 from clmsm_lib import InputError, shipped
 from clmsm_lib.training.encoders import best_device, locate_model
+from clmsm_lib.training.lowest_layers import LowestLayers, lowest_layers
 
 CUDA_13 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"
 CUDA_12_6 = "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90"
@@ -60,3 +61,16 @@ def test_a_gpu_that_torch_was_not_built_for_is_refused(built, capability, runs, 
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "GPU")
     with nullcontext() if runs else pytest.raises(InputError, match="no kernels for this GPU"):
         assert best_device().type == "cuda"
+
+
+def test_roberta_without_transformers_reads_as_transformers_does(shipped_base):
+    name = "deepset/roberta-base-squad2"
+    ours, theirs = lowest_layers(name, 2), LowestLayers(locate_model(name), 2)
+    assert type(ours) is not LowestLayers and ours.window == theirs.window == 512
+    texts = [" Add 5 µL of <s> crème  fraîche 🥣.", " Stir </s> <mask>\twell."]
+    options = {"add_special_tokens": False, "return_offsets_mapping": True, "split_special_tokens": True}
+    found, wanted = (each.tokenizer(texts, **options) for each in (ours, theirs))
+    assert found == {key: wanted[key] for key in found}
+    ids = [ours.tokenizer.cls_token_id, *found["input_ids"][0], ours.tokenizer.sep_token_id]
+    assert (ids[0], ids[-1]) == (theirs.tokenizer.cls_token_id, theirs.tokenizer.sep_token_id)
+    torch.testing.assert_close(ours(ids), theirs(ids), atol=1e-4, rtol=1e-4)

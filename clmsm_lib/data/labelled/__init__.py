@@ -10,6 +10,8 @@ from pathlib import Path
 from clmsm_lib.data.grids import read_grids
 from clmsm_lib.procedure import Grid
 
+MARKED_COMMANDS = Path(__file__).with_name("marked_commands.txt")
+
 
 def labelled_file(split: str, name: str) -> Path:
     return Path(__file__).with_name(f"{name}.{split}.jsonl")

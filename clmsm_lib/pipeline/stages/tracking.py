@@ -32,7 +32,7 @@ from clmsm_lib.metrics.where import MEAN, measure_where
 from clmsm_lib.pipeline.cache import Input, NamedModel, Source, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.corpus import named_encoder
-from clmsm_lib.procedure import UNKNOWN, UNLABELLED, BatchTracker, Grid, Track, Tracker, topic_folds
+from clmsm_lib.procedure import UNKNOWN, UNLABELLED, BatchTracker, Grid, Query, Track, Tracker, topic_folds
 from clmsm_lib.progress import note
 from clmsm_lib.storage import WORLD, cache_folder, manifest_of
 
@@ -331,22 +331,24 @@ def fitted(data: TrackingData, fit: Callable[[Sequence[Grid]], Tracker]) -> Stag
 def applied(data: TrackingData, model: Source) -> Stage:
     """The predictions of a stored tracker or case base, which learns nothing from this data."""
 
-    def build(folder: Path) -> None:
+    @cache
+    def stored() -> BatchTracker:
         if manifest_of(model.path).get("format") == "case base":
             from clmsm_lib.analogy.tracker import load_case_base
 
-            track_all = one_by_one(load_case_base(model.path).track)
-        else:
-            from clmsm_lib.tracking.stored import load_tracker
+            return one_by_one(load_case_base(model.path).track)
+        from clmsm_lib.tracking.stored import load_tracker
 
-            track_all = load_tracker(model.path).track_all
+        return load_tracker(model.path).track_all
+
+    def build(folder: Path) -> None:
+        def track_all(queries: Sequence[Query]) -> list[Grid]:
+            return stored()(queries)
+
         if (model.path / WORLD).is_dir():
             from clmsm_lib.world.tracker import load_world
 
-            world, described = load_world(model.path / WORLD), track_all
-            track_all = one_by_one(
-                lambda *query: world.track(*query) if world.suits(query[0]) else described([query])[0]
-            )
+            track_all = partial(load_world(model.path / WORLD).track_all, otherwise=track_all)
         data.predict(lambda _: track_all, folder)
 
     return data.stage("applied", build, model)

@@ -10,8 +10,9 @@ import numpy as np
 from clmsm_lib import shipped
 from clmsm_lib.config import Speed, TrackerSettings
 from clmsm_lib.data.curd import annotated_curd
+from clmsm_lib.data.labelled import MARKED_COMMANDS
 from clmsm_lib.data.roles import Annotated, annotated_grid
-from clmsm_lib.data.where import Questioned, split_of
+from clmsm_lib.data.where import Questioned, part_of
 from clmsm_lib.data.xwlp import annotated_xwlp
 from clmsm_lib.metrics.calibration import calibration_of, platt_scaling
 from clmsm_lib.metrics.where import confidences, measure_where
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from clmsm_lib.world.tracker import WorldModel
 
 _READERS = {"curd": annotated_curd, "xwlp": annotated_xwlp}
-_TIMES = {"curd": 2}  # in an epoch; it is the smallest set, and the only one with mixtures
+_TIMES = {"curd": 2, "marked": 5}  # in an epoch; they are the smallest sets, and the only ones with mixtures
 _LEAST_AGREEMENT = 0.9
 _UPDATES_ON_CORRECTIONS = 80
 
@@ -35,17 +36,20 @@ _UPDATES_ON_CORRECTIONS = 80
 def _annotated(source: Source) -> list[Annotated]:
     """Without the test part."""
     if source.found:
-        return [each for each in _READERS[source.name](source.found) if split_of(each.procedure) != "test"]
+        return [each for each in _READERS[source.name](source.found) if part_of(each.procedure) != "test"]
     return [annotated_grid(each.grid) for each in where_questions(source).values() if each.split != "test"]
 
 
 def trained(run: Run) -> Stage:
-    """Cross-validation within train and dev fits its confidences. It then learns from all of those."""
+    """Each head but the last leaves out a fold of train and dev, on which the confidences are fitted."""
     settings, sources = run.settings.best.world, [run.source(name) for name in _READERS]
     described, written = propara(run.source("propara")), [labelled("procedures"), labelled("idiomatic")]
 
+    marked = Source("marked commands", MARKED_COMMANDS)
+
     def build(folder: Path) -> None:
         from clmsm_lib.world.labels import labels_of
+        from clmsm_lib.world.marked import read_marked
         from clmsm_lib.world.sentences import sentences_of
         from clmsm_lib.world.tracker import WorldModel, save_world
 
@@ -63,19 +67,22 @@ def trained(run: Run) -> Stage:
             for at, (each, labels) in enumerate(zip(own, labels_of(own), strict=True))
             for example in list(zip(read[each.procedure], labels, strict=True)) * _TIMES.get(name, 1)
         ]
+        for procedure, labels in read_marked(marked.path) if settings.model_labelled else ():
+            own = zip(model.vectors(sentences_of(procedure.steps)), labels, strict=True)
+            examples += [(None, example) for example in own] * _TIMES["marked"]
         answers: dict[str, list[tuple[Questioned, Grid]]] = {source.label: [] for source in sources}
-        for fold in range(settings.folds + 1):  # the last holds nothing out
-            model.head = model.new_head()
-            model.head.standardise([vectors for _, (vectors, _) in examples[::5]])
-            model.learn(
-                [own for at, own in examples if at != fold], run.settings.speed, folder, f"fold-{fold}"
-            )
+        members = model.heads.members
+        for fold, head in enumerate(members):  # the last holds nothing out
+            head.standardise([vectors for _, (vectors, _) in examples[::5]])
+            model.learn([own for at, own in examples if at != fold], fold, run.settings.speed, folder)
+            model.heads.members = members[fold : fold + 1]
             for source in sources if fold < settings.folds else ():
                 for each in sets[source.name][fold :: settings.folds]:
                     if asked := where_questions(source).get(each.procedure.id):
                         answers[source.label].append(
                             (asked, model.track(*asked.grid.query, read[each.procedure]))
                         )
+            model.heads.members = members
         processes = [
             *described.grids("train"),
             *(grid for grid in grids if grid.procedure.topic == "science"),
@@ -85,7 +92,7 @@ def trained(run: Run) -> Stage:
         model.calibration = platt_scaling(_confidences(pairs))
         save_world(model, folder, {"cross_validation": {name: _scores(own) for name, own in answers.items()}})
 
-    inputs = named_encoder(settings.base), *sources, *(data.source for data in written)
+    inputs = named_encoder(settings.base), marked, *sources, *(data.source for data in written)
     return described.stage("world-model", build, *inputs, world=settings)
 
 
@@ -128,14 +135,14 @@ def taught(tracker: Stage, grids: Sequence[Grid], speed: Speed, settings: Tracke
         read = [model.vectors(sentences_of(grid.procedure.steps)) for grid in own]
         labels = labels_of([annotated_grid(grid) for grid in own], partial=True)
         examples = [pair for each in zip(read, labels, strict=True) for pair in zip(*each, strict=True)]
-        epochs = max(settings.epochs, _UPDATES_ON_CORRECTIONS // (1 + len(examples) // 24))
         optimiser = model.settings.optimiser.model_copy(
             update={
                 "learning_rate": settings.optimiser.head_learning_rate or settings.optimiser.learning_rate
             }
         )
-        model.settings = model.settings.model_copy(update={"epochs": epochs, "optimiser": optimiser})
-        model.learn(examples, speed, folder, "world model")
+        model.settings = model.settings.model_copy(update={"epochs": settings.epochs, "optimiser": optimiser})
+        for member in range(len(model.heads.members)):
+            model.learn(examples, member, speed, folder, _UPDATES_ON_CORRECTIONS)
         right = [
             wanted.lower() == found.lower()
             for grid, vectors in zip(own, read, strict=True)
