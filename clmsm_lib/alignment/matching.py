@@ -235,7 +235,7 @@ def cross_validate(encoder: FrozenEncoder, pairs: Sequence[RecipePair], epochs: 
     """
     marked = [(kind, graph) for kind, graphs in marked_examples().items() for graph in graphs]
     dishes = dishes_of(pairs)
-    given, found, tagged = [], [], []
+    given, found, counted, tagged = [], [], [], []
     for fold, dish in enumerate(bar(dishes, "finder and aligner")):
         training, test = hold_out(pairs, dish)
         kept = [graph for index, (_, graph) in enumerate(marked) if index % len(dishes) != fold]
@@ -247,10 +247,12 @@ def cross_validate(encoder: FrozenEncoder, pairs: Sequence[RecipePair], epochs: 
             given.append(list(judged(pair, a.graph, b.graph, matcher.chances(a, b))))
             a, b = matcher.finder.find(a), matcher.finder.find(b)
             found.append(list(judged(pair, a.graph, b.graph, matcher.chances(a, b))))
+            a, b = (replace(each, graph=as_readers_count(each.graph)) for each in (a, b))
+            counted.append(list(judged(pair, a.graph, b.graph, matcher.chances(a, b))))
     plain = train_finder(encoder, recipes_of(pairs), seed=0)
     unaided = [(kind, finding_counts(graph, plain.find(encoder(graph)).graph)) for kind, graph in marked]
     return {
-        "accuracy": {"given": _accuracy(given), "found": _accuracy(found)},
+        "accuracy": {"given": _accuracy(given), "found": _accuracy(found), "counted": _accuracy(counted)},
         "confidence": list(_bands([row for rows in found for row in rows])),
         "finder": _finding_scores(tagged),
         "finder_without_marked": _finding_scores(unaided),
