@@ -5,10 +5,12 @@
 authors       three passes padded to 512 tokens, a new linear head, logits at every position, fp32
 authors_bf16  the same under bf16, on a GPU only
 dynamic       `authors`, padded only to each pass's longest recipe
-ours          the product's training step, with its defaults
-ours_exact    the same with the paper's mathematics: attention dropout and the new linear head
+ours          the product's training step, with its defaults, which predict only the commonest tokens
+ours_whole    the same, predicting the whole vocabulary
+ours_exact    that with the paper's mathematics: attention dropout and the new linear head
 
-Weights are random and recipes are generated. Each way runs in a process of its own.
+Weights are random, and recipes are generated from those commonest tokens.
+Each way runs in a process of its own.
 """
 
 import sys
@@ -17,6 +19,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout is enough
@@ -33,6 +36,7 @@ from clmsm_lib.training.loop import Stepper
 
 Step = Callable[[Sequence[Masked]], object]
 ON_GPU = torch.cuda.is_available()
+COMMON = PretrainingSettings().predicted_tokens
 
 
 def plain_step(language_model: Any, way: str) -> Step:
@@ -57,6 +61,9 @@ def our_step(language_model: Any, way: str, speed: Speed) -> Step:
     model, settings, exact = Pretrainer(language_model), PretrainingSettings(), way == "ours_exact"
     if exact:
         model.untie()
+    if way == "ours":
+        ranks = np.arange(language_model.config.vocab_size)
+        model.predict_only(np.where(ranks < COMMON, ranks, -1))
     set_dropout(model, exact or settings.attention_dropout)
     if speed.compile:
         model.packed.compile()
@@ -83,7 +90,7 @@ def measure(way: str, encoder: str, recipes: int, updates: int, speed: Speed) ->
     language_model = workload.random_language_model(encoder)
     config = language_model.config
     step = our_step(language_model, way, speed) if way.startswith("ours") else plain_step(language_model, way)
-    batches = [workload.masked_recipes(recipes, config.vocab_size, seed) for seed in range(updates)]
+    batches = [workload.masked_recipes(recipes, COMMON, seed) for seed in range(updates)]
     # Warming up makes the optimiser's state, compiles, and fills the memory that `ours` goes on to reuse.
     for batch in batches[:3] if ON_GPU or way.startswith("ours") else [batches[0][:3]]:
         seconds(lambda: step(batch))  # noqa: B023
@@ -93,7 +100,8 @@ def measure(way: str, encoder: str, recipes: int, updates: int, speed: Speed) ->
     tokens, masked = sum(len(each.ids) for each in timed), sum(len(each.targets) for each in timed)
     layer_weights = sum(weight.numel() for weight in language_model.base_model.encoder.parameters())
     attention = 2 * config.num_hidden_layers * config.hidden_size * sum(len(each.ids) ** 2 for each in timed)
-    useful = 6 * (layer_weights * tokens + config.hidden_size * config.vocab_size * masked + attention)
+    predicted = COMMON if way == "ours" else config.vocab_size
+    useful = 6 * (layer_weights * tokens + config.hidden_size * predicted * masked + attention)
     peak = torch.cuda.max_memory_allocated() if ON_GPU else workload.peak_resident_bytes()
     return {
         "tokens": tokens,
@@ -116,7 +124,7 @@ def main() -> None:
         parser.error("--recipes must be a positive multiple of 3")
     speed = Speed(compile=ON_GPU, micro_batch_tokens=options.micro_batch_tokens)
     found = {}
-    for way in ("authors", *["authors_bf16"] * ON_GPU, "dynamic", "ours", "ours_exact"):
+    for way in ("authors", *["authors_bf16"] * ON_GPU, "dynamic", "ours", "ours_whole", "ours_exact"):
         found[way] = workload.in_own_process(
             measure, way, options.encoder, options.recipes, options.updates, speed
         )

@@ -1,3 +1,4 @@
+import shutil
 import threading
 import time
 from dataclasses import replace
@@ -36,6 +37,21 @@ def test_a_stage_is_built_once_even_by_two_runs_and_again_when_its_input_changes
     }
     (tmp_path / "input").write_text("2")
     assert not stage().is_finished
+
+
+def test_a_copied_cache_serves_another_machine_whose_data_lies_elsewhere(tmp_path, monkeypatch):
+    def stage(machine):
+        monkeypatch.setenv("CLMSM_CACHE", str(machine / "cache"))
+        return Stage(
+            "example", lambda folder: (folder / "made").touch(), inputs=(Source("mine", machine / "data"),)
+        )
+
+    (tmp_path / "one" / "data").mkdir(parents=True)
+    (tmp_path / "one" / "data" / "steps.txt").write_text("Stir.")
+    assert not stage(tmp_path / "one").is_finished and stage(tmp_path / "one").path
+    shutil.copytree(tmp_path / "one", tmp_path / "two", copy_function=shutil.copyfile)
+    shutil.rmtree(tmp_path / "one")
+    assert stage(tmp_path / "two").is_finished
 
 
 def test_a_failed_stage_leaves_only_what_can_be_resumed():
