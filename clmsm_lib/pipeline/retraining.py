@@ -277,17 +277,20 @@ def _world(run: Run, folder: Path, beside: Path | None = None) -> dict[str, Any]
     encoder = f"{Path(settings.base).name}, {settings.layers} layers, frozen"
     budget = f"{settings.epochs} epochs over CURD and X-WLP without their test parts"
     budget += ", and over model-labelled procedures" * settings.model_labelled
-    for source in map(run.source, WHERE_READERS):
-        data = where(source, parts=["test"])
 
-        def build(out: Path, data: TrackingData = data) -> None:
+    def scored(data: TrackingData) -> Result:
+        def build(out: Path) -> None:
             data.predict(lambda _: one_by_one(load_world(stage.path).track), out)
 
-        system = System(run, "world", data, {0: data.stage("world", build, stage)}, encoder, lambda: budget)
-        results += [
-            each.result("test") for each in (system, finetune(data, method=last_named_vessel, run=run))
-        ]
+        return System(
+            run, "world", data, {0: data.stage("world", build, stage)}, encoder, lambda: budget
+        ).result("test")
+
+    for source in map(run.source, WHERE_READERS):
+        data = where(source, parts=["test"])
+        results += [scored(data), finetune(data, method=last_named_vessel, run=run).result("test")]
         calibrations[f"{source.label}, test"] = world.calibration(model, source, "test")
+    unseen = scored(cooking(run.source("r2vq"), run.settings.cooking.folds))
     described = propara(run.source("propara"))
     golds = described.grids("test")
     alone = load_one_pass(beside or shipped.folder("tracker")).track_all([gold.query for gold in golds])
@@ -305,13 +308,14 @@ def _world(run: Run, folder: Path, beside: Path | None = None) -> dict[str, Any]
             for each in results
         ),
         folds=settings.folds,
+        unseen=f"{unseen.data}, its location accuracy is {unseen.scores['location_accuracy']}",
         validated="; ".join(f"{name} {own[MEAN]}" for name, own in stage.read()["cross_validation"].items()),
         calibrations=_calibrations(calibrations),
         described=described.label,
         taken=f"{sum(taken)} of {len(taken)}",
         f1=f1,
     )
-    return {**_summary(results[::2]), "calibration": calibrations}
+    return {**_summary([*results[::2], unseen]), "calibration": calibrations}
 
 
 def _calibrations(figures: Mapping[str, Mapping[str, float]]) -> str:

@@ -40,10 +40,10 @@ PROBES = tuple(BASELINE_OF)[:6]
 TASKS = {"propara": "ProPara", "ara": "ARA", "curd": "CURD", "npn": "NPN-Cooking"}
 CLAIMS = {
     "recipes": "Its objectives beat plain MLM on recipes",
-    "recipes-continued": "They beat as much more plain MLM (our control)",
+    "recipes-continued": "They beat an equal amount of further MLM (our control)",
     "cl": "Both objectives beat triplets alone",
     "msm": "Both objectives beat masked steps alone",
-    "cascade": "Together beats in turn",
+    "cascade": "Training both together beats training one after the other",
     "random-span": "Whole steps beat random spans",
     "easy": "Hard triplets beat easy ones",
 }

@@ -49,7 +49,7 @@ def _bare(piece: str) -> str:
     """`juice of 1 lemon` gives `lemon`, which is what the steps will speak of."""
     words, is_counted = _AMOUNT_LAST.sub("", re.sub(r"^\D+ of (?=\d)", "", piece)).split(), False
     while words[1:] and words[1] != "and":
-        if _COUNT.fullmatch(words[0]):
+        if _COUNT.fullmatch(words[0]) or words[0].lower() in ("small", "large"):
             is_counted = True
         # A box cutter is no box of cutters, so a unit needs a number before it, or "of" after it.
         elif words[0].lower() not in _FILLER and not (

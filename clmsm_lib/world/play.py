@@ -8,6 +8,7 @@ from operator import itemgetter
 
 from clmsm_lib.data.roles import STUFF
 from clmsm_lib.procedure import UNKNOWN, Followed
+from clmsm_lib.tracking.text import keys_of
 from clmsm_lib.world.reference import GUESS, Reference
 from clmsm_lib.world.sentences import LISTING, Mention, words
 from clmsm_lib.world.things import Thing, put
@@ -15,6 +16,10 @@ from clmsm_lib.world.things import Thing, put
 _POURING = words("pour empty drain tip decant strain contents")
 _RETURNING = words("replace return refit reinstall reinsert reattach reconnect")
 _DISCARDING = words("discard throw dispose")
+_RESTING, _COOKING = (
+    words("plate platter board rack bowl"),
+    words("cook fry saute brown soften simmer deglaze"),
+)
 _SETTING_ASIDE = words("remove aside reserve drain discard")
 _FROM, _INTO = words("from off out"), words("in into on onto to over with")
 # These two read the keys of the words before a mention, which have lost a final e.
@@ -32,6 +37,7 @@ class Play:
     def __init__(self, entities: Sequence[str], text: Sequence[Sequence[Mention]]) -> None:
         self._reference = Reference(entities, [each for mentions in text for each in mentions])
         self._site: Thing | None = None  # where what is added goes
+        self._left: Thing | None = None  # the pan whose food is resting, and in which the cooking goes on
         self._coming = ""  # the name in "For the glaze: ..."
         for mentions in filter(None, text):
             self._step = self._reference.step = mentions[0].sentence.step + 1
@@ -59,6 +65,9 @@ class Play:
     def _sentence(self) -> None:
         mentions = self._mentions
         sources = [number for number, each in enumerate(mentions) if _is_source(each)]
+        is_cooked = not _COOKING.isdisjoint(mentions[0].sentence.keys)
+        if self._left and is_cooked and all(each.kind in STUFF for each in mentions):
+            self._site, self._left = self._left, None
         is_skipped = False
         for number, mention in enumerate(mentions):
             before = mentions[number - 1] if number else None
@@ -87,8 +96,12 @@ class Play:
         receives = mention.receives > (0.8 if is_target else _LIKELY)
         partner = self._reference.in_hand() if receives else self._site if goes == "joins" else None
         if isinstance(goes, int) and self._mentions[goes].kind != "mixture":
-            partner = self._thing(goes)
+            is_clear = self._mentions[goes].kind != "vessel" or self._reference.knows(self._mentions[goes])
+            partner = self._thing(goes) if is_clear else None
+        is_added = mention.before(2) == ("over", "the") and not self._reference.knows(mention)
         thing = self._thing(number, partner)
+        if receives and is_added and thing.kind == "ingredient" and partner and partner.whole.holder:
+            mention, receives = replace(mention, goes="joins"), False  # British: "Pour over the stock"
         source = self._thing(from_) if from_ is not None and goes != "stays" else None
         if source and not (thing.stays[1:] or thing.grown or source is thing):  # so it was there at the start
             thing.move(source.whole.holder or source if source.is_stuff else source, 0)
@@ -96,14 +109,22 @@ class Play:
         left = self._site and (self._site.whole.holder if self._site.is_stuff else self._site)
         if receives and (given := self._reference.in_hand(thing)):
             put(given.whole, thing, self._step, mention.receives * GUESS, _names_it(mention, thing))
-            self._site = self._site if thing.kind == "place" or is_set_aside else thing
+            self._site = self._site if thing.kind == "place" else thing
         is_moving = any(each.goes != "stays" and each.kind in STUFF for each in self._mentions[:number])
         if thing.is_stuff or goes != "stays" or not (is_target or is_moving):
             self._move(replace(mention, along=mention.along or is_target), thing, source)
-        if is_set_aside and left and left.kind == "vessel":
-            self._site = left
+        if left and left.kind == "vessel":
+            self._leave(left, thing, is_set_aside)
         if not (is_target and thing.is_stuff):
             self._reference.handle(thing)
+
+    def _leave(self, vessel: Thing, thing: Thing, is_set_aside: bool) -> None:
+        """Work goes on in a vessel from which something is only set aside, or put on a plate to rest."""
+        if is_set_aside:
+            self._site = vessel
+        elif thing.kind == "vessel" and thing is not vessel:
+            is_resting = keys_of(thing.name(0))[-1] in _RESTING and thing.load and not vessel.load
+            self._left = vessel if is_resting else None
 
     def _move(self, mention: Mention, thing: Thing, source: Thing | None) -> None:
         goes, sure, mover = (
@@ -113,6 +134,7 @@ class Play:
         )
         before, after = mention.before(5), mention.sentence.keys[mention.last :]
         is_poured = not _POURING.isdisjoint(before)
+        mover = thing.whole if "pour" in before and thing.kind == "ingredient" and not source else mover
         movers = list(thing.contents) if is_poured and thing.kind == "vessel" and thing.contents else [mover]
         is_discarded = not _DISCARDING.isdisjoint(before[-3:] if goes == "stays" else (*before, *after))
         if isinstance(goes, int):

@@ -17,7 +17,7 @@ _FIRST, _DEFINITE = words("first original"), words("the same")
 _COUNTING = words("one another separate first second third same each")
 _ORDINALS = ("second", "third", "fourth", "fifth", "sixth")
 _MORE = words("remaining more additional another extra fresh rest")
-_ANY_MIXTURE, _ANY_VESSEL = words("mixture mix"), words("pan vessel container")
+_ANY_MIXTURE, _ANY_VESSEL = words("mixture mix"), words("pan pot vessel container")
 _THE_LIST = words("ingredients reagents materials components everything dry wet")
 _NUMBERS = keys_of("two three four five six seven eight nine ten")
 _WET = words(
@@ -44,7 +44,8 @@ def _agree(one: str, other: str) -> bool:
     if " or " in one:
         return any(_agree(each, other) for each in one.split(" or "))
     own, theirs = _modifiers(one), _modifiers(other)
-    return _head(keys_of(one)) == _head(keys_of(other)) and (own <= theirs or theirs <= own)
+    is_other = {"new", "old"} <= {*keys_of(one), *keys_of(other)}
+    return _head(keys_of(one)) == _head(keys_of(other)) and (own <= theirs or theirs <= own) and not is_other
 
 
 class Reference:
@@ -81,6 +82,9 @@ class Reference:
                 if not (mixed or apart_from.is_stuff):
                     return None
         return None
+
+    def knows(self, mention: Mention) -> bool:
+        return bool(self._earlier(mention))
 
     def remember(self, name: str, thing: Thing) -> None:
         self._last_with |= dict.fromkeys(content_of(name) if thing.is_stuff else (), thing)
@@ -124,7 +128,8 @@ class Reference:
         if mention.kind not in STUFF or not (shared := len(set(own).intersection(mention.keys))):
             return 0
         if head in own:
-            fits = is_free or _head(own) != head or _agree(alias, mention.name)
+            is_plural = mention.name.endswith("s") and mention.name.split()[-1] not in alias
+            fits = not is_plural if _head(own) != head else is_free or _agree(alias, mention.name)
         else:  # "chicken pieces" for "chicken breasts", in a text that never says "breasts"
             fits = is_free and mention.kind != "mixture" and _head(own) not in self._kinds
         return fits * (
@@ -144,6 +149,8 @@ class Reference:
         is_definite = not _DEFINITE.isdisjoint(cues[-3:])
         is_another = mention.kind == "vessel" and not is_definite and not _ANOTHER.isdisjoint(cues)
         earlier = [thing for thing in dict.fromkeys(self._earlier(mention)) if not thing.is_stuff]
+        if mention.kind == "place" and not mention.keys[1:]:  # "the oven" is not the Dutch oven
+            earlier = [own for own in earlier if own.kind == "place" or not _modifiers(own.name(self.step))]
         if not _FIRST.isdisjoint(cues):
             earlier.sort(key=lambda thing: thing.first_step)
         elif "other" in cues and is_definite:
@@ -158,11 +165,17 @@ class Reference:
             for each in reversed(self.handled)
             for vessel in ([stay.holder for stay in each.whole.stays[::-1]] if each.is_stuff else [each])
         )
-        for vessel in (each for each in lately if each and each.kind == "vessel"):
+        vessels, word = (
+            [each for each in lately if each and each.kind == mention.kind == "vessel"],
+            mention.keys[-1],
+        )
+        for vessel in sorted(
+            vessels, key=lambda each: not _head(keys_of(each.name(self.step))).endswith(word)
+        ):
             if "prepared" in cues:
                 fits = not vessel.grown
             else:  # "the pan" may be a saucepan, or a skillet
-                word, head = mention.keys[-1], _head(keys_of(vessel.name(self.step)))
+                head = _head(keys_of(vessel.name(self.step)))
                 is_any = word in _ANY_VESSEL and not (other and other.lies_in(vessel))
                 fits = (
                     _ANOTHER.isdisjoint(cues)

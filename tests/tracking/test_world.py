@@ -127,6 +127,26 @@ def test_a_thing_goes_back_to_where_it_came_from():
             "Put the first two [ingredients m>1] in a [jug v]. / Chop the [figs i].",
             {"milk": ("jug",), "oats": ("jug",), "figs": (), "salt": ()},
         ),
+        ("Put [grit i>1] in the [new pot v]. / Put the [old pot v>1] in a [shed l].", {"grit": ("new pot",)}),
+        (
+            "Put [beef i>1] in a [Dutch oven v]. / Move to the [oven l+]. / Tip [wine i>1] into the [pot v].",
+            {"beef": ("Dutch oven", "oven"), "wine": ("Dutch oven", "oven")},
+        ),
+        ("Put [eggs i>1] in a [bowl v]. / Pour the [eggs i>1] into the [pan v].", {"eggs": ("pan",)}),
+        (
+            "Heat [soup i>1] in a [saucepan v]. / Tip into a [jug v+]. / Return [soup i>1] to the [pan v].",
+            {"soup": ("saucepan",)},
+        ),
+        (
+            "Fry [ham i>1] in a [wok v]. / Move to a [plate v+]. / Add [leeks i>joins] and cook.",
+            {"ham": ("plate",), "leeks": ("wok",)},
+        ),
+        ("Put [leeks i>1] in a [wok v]. / Pour over the [stock i+].", {"leeks": ("wok",), "stock": ("wok",)}),
+        ("Put the [vegetables i>1] in a [wok v].", {"vegetable stock": ()}),
+        (
+            "Fry [ham i>2] and [garlic i>2] in a [wok v]. / Discard [garlic i>ends]. / Add [rice i>joins].",
+            {"garlic": (), "rice": ("wok",)},
+        ),
         ("Put the [paper i>1] in a [bag v]. / Throw the [bag v] away.", {"paper": ()}),
     ],
 )
@@ -179,6 +199,7 @@ def test_any_mentions_give_a_whole_grid_in_which_nothing_holds_itself():
         ("500 mL LB medium", ["LB medium"]),
         ("5 U/µL Taq polymerase", ["Taq polymerase"]),
         ("N,N-dimethylformamide", ["N,N-dimethylformamide"]),
+        ("small bunch chives", ["chives"]),
         ("Box cutter", ["box cutter"]),
         ("Pinch of nutmeg", ["nutmeg"]),
         ("Garnish: parsley", ["parsley"]),
