@@ -17,9 +17,11 @@ from clmsm_lib.pretraining.masking import Masked
 from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.packing import pack
 from clmsm_lib.report.results import read_results
+from clmsm_lib.report.study import Study
 from clmsm_lib.storage import MANIFEST, read_versioned
 from clmsm_lib.tracking.squad import Answerer
 from clmsm_lib.training.encoders import load_tokenizer
+from clmsm_lib.world.tracker import load_world
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -47,6 +49,22 @@ def test_results():
     (result,) = read_results(FIXTURES / "results-v1" / "results.json")
     assert (result.key, result.seeds) == (("task", "system", "test"), (0, 1))
     assert result.scores == {"f1": Estimate(50, 40, 60)}
+
+
+def test_a_unit_of_the_study():
+    found = Study.read(FIXTURES / "study-v1").rows.set_index("measure").loc["distance 0"]
+    assert (found.variant, found.tokens, found.table[0].tolist()) == ("clmsm", 6139596, [4, 9])
+
+
+def test_a_world_model(tmp_path, monkeypatch):
+    """Each tensor repeats 23 values, to keep the archive small. The base model has a relative path."""
+    shutil.unpack_archive(FIXTURES / "world-v1.tar.xz", tmp_path, filter="data")
+    monkeypatch.chdir(FIXTURES)
+    model = load_world(tmp_path / "world")
+    assert (model.calibration, len(model.heads.members)) == ([0.5, 1.0], 3)
+    assert all(
+        own.flatten()[0] == pytest.approx(-0.15, abs=1e-3) for own in model.heads.state_dict().values()
+    )
 
 
 def test_a_stages_record_opens_but_its_result_is_not_served_for_unknown_code(tmp_path, monkeypatch):
