@@ -130,28 +130,20 @@ def test_every_setting_can_be_read_and_set(clmsm, folder):
 
 
 @pytest.mark.parametrize("question", RELEASED["answers"])
-def test_the_shipped_models_give_the_same_answers(question, answer, tmp_path):
+def test_the_shipped_models_give_the_same_answers(question, answer):
     from huggingface_hub import try_to_load_from_cache
-
-    from clmsm_lib import shipped
 
     for base in ("deepset/roberta-base-squad2", "sentence-transformers/all-MiniLM-L6-v2"):
         if not try_to_load_from_cache(base, "config.json"):
             pytest.skip("needs the shipped models' base models in the Hugging Face cache")
     arguments, (expected, was) = question.split(), without_confidences(RELEASED["answers"][question])
-    if arguments[0] == "track" and "--model" not in arguments:
-        # Commands go to the world model, whose confidences are its own. The release's tracker remains.
-        found = without_confidences(answer(*arguments))[0]
-        assert holds(found["entities"][0], expected["entities"][0])
-        assert found["entities"][1]["states"][-1] in (
-            "teapot",
-            "cup",
-        )  # the release put the cup's leaves in the pan
-        shutil.copytree(shipped.folder("tracker"), tmp_path / "grid", ignore=shutil.ignore_patterns("world"))
-        arguments += ["--model", tmp_path / "grid"]
     found, sure = without_confidences(answer(*arguments))
+    if "cup.txt" in arguments:  # a corrected result: the release moved the leaves from the cup to the pan
+        assert found["entities"].pop()["states"] == ["?", "?", "cup", "cup", "cup"]
+        del expected["entities"][-1]
     assert holds(found, expected)
-    assert sure == pytest.approx(was, abs=0.011)
+    if arguments[0] != "track" or "--model" in arguments:  # the default tracker has been trained again
+        assert sure == pytest.approx(was, abs=0.011)
 
 
 def test_track_in_every_format(clmsm, folder):
