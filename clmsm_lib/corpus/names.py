@@ -55,7 +55,7 @@ def read_roots(folder: Path) -> list[str]:
 def write_vectors(names: Sequence[str], encoder: Path, folder: Path) -> None:
     """Unit vectors from a sentence-transformers model, in half precision: [names, width]."""
 
-    model = cache(lambda: _sentence_model(encoder))
+    model = cache(lambda: sentence_model(encoder))
 
     def embed(some: Sequence[str]) -> np.ndarray:
         options = {"batch_size": 128, "normalize_embeddings": True, "show_progress_bar": False}
@@ -69,7 +69,7 @@ def write_vectors(names: Sequence[str], encoder: Path, folder: Path) -> None:
             file.write(shard.tobytes())
 
 
-def _sentence_model(folder: Path) -> Any:
+def sentence_model(folder: Path) -> Any:
     """A folder's `modules.json` names classes to import, so only the library's plain ones are allowed."""
     from sentence_transformers import SentenceTransformer
 

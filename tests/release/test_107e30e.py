@@ -138,7 +138,9 @@ def test_the_shipped_models_give_the_same_answers(question, answer):
             pytest.skip("needs the shipped models' base models in the Hugging Face cache")
     arguments, (expected, was) = question.split(), without_confidences(RELEASED["answers"][question])
     found, sure = without_confidences(answer(*arguments))
-    if "cup.txt" in arguments:  # a corrected result: the release moved the leaves from the cup to the pan
+    if (
+        arguments[0] == "track" and "cup.txt" in arguments
+    ):  # a corrected result: the release moved the leaves from the cup to the pan
         assert found["entities"].pop()["states"] == ["?", "?", "cup", "cup", "cup"]
         del expected["entities"][-1]
     assert holds(found, expected)
