@@ -58,8 +58,12 @@ def write_vectors(names: Sequence[str], encoder: Path, folder: Path) -> None:
     model = cache(lambda: sentence_model(encoder))
 
     def embed(some: Sequence[str]) -> np.ndarray:
-        options = {"batch_size": 128, "normalize_embeddings": True, "show_progress_bar": False}
-        return model().encode(list(some), **options).astype(np.float16)
+        """Names of one length share a batch, since padding them would add half as much work again."""
+        options = {"batch_size": 256, "normalize_embeddings": True, "show_progress_bar": False}
+        lengths = np.array([len(ids) for ids in model().tokenizer(list(some))["input_ids"]])
+        groups = [np.flatnonzero(lengths == length).tolist() for length in np.unique(lengths)]
+        vectors = np.concatenate([model().encode([some[at] for at in own], **options) for own in groups])
+        return vectors[np.concatenate(groups).argsort()].astype(np.float16)
 
     with (folder / _VECTORS).open("wb") as file:
         for shard in _shards(names, embed, folder, "Embedding names"):

@@ -158,7 +158,7 @@ def test_vectors_resume_and_are_the_sentence_encoders(tmp_path, tiny_encoder, mo
 
     def interrupted(model, some, **options):
         calls.append(some)
-        if len(calls) == 2:
+        if some == ["rice"] and calls.count(some) == 1:
             raise KeyboardInterrupt
         return encode(model, some, **options)
 
@@ -166,7 +166,7 @@ def test_vectors_resume_and_are_the_sentence_encoders(tmp_path, tiny_encoder, mo
     with pytest.raises(KeyboardInterrupt):
         names.write_vectors(titles, tiny_encoder, tmp_path)
     names.write_vectors(titles, tiny_encoder, tmp_path)
-    assert calls == [titles[:2], titles[2:4], titles[2:4], titles[4:]]
+    assert sorted(name for some in calls for name in some) == sorted([*titles, "rice"])
     expected = SentenceTransformer(str(tiny_encoder), device="cpu").encode(titles, normalize_embeddings=True)
     assert names.read_vectors(tmp_path) == pytest.approx(expected, abs=1e-3)
 
