@@ -5,6 +5,8 @@
 
 loaded  CURD's 40 test recipes with their entities, once the model is loaded
 cold    a new process on one recipe's first ten steps, with its entities proposed
+
+The two checkouts take turns, and each figure is the median of three rounds.
 """
 
 import json
@@ -15,6 +17,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 HERE = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(HERE))  # so that a bare checkout is enough
 
@@ -22,6 +26,7 @@ from benchmarks import workload  # noqa: E402
 from clmsm_lib.data.catalog import fetch  # noqa: E402
 from clmsm_lib.data.curd import read_curd  # noqa: E402
 
+_ROUNDS = 3
 _TIMED = """
 import json, resource, sys, time
 from clmsm_lib import track
@@ -55,11 +60,15 @@ def main() -> None:
     grids = [each.grid for each in read_curd(fetch("curd")) if each.split == "test"]
     recipes = [{"steps": grid.procedure.steps, "entities": grid.entities} for grid in grids]
     ten = {"steps": next(grid.procedure.steps[:10] for grid in grids if grid.procedure.steps[9:])}
-    result: dict[str, Any] = {}
-    for name, checkout in (("this", HERE), ("other", options.other)):
-        loaded = timed(checkout, [recipes[0], *recipes])[1]
+    checkouts = {"this": HERE, "other": options.other}
+    rounds: dict[str, list[tuple[float, ...]]] = {name: [] for name in checkouts}
+    for name, checkout in [*checkouts.items()] * _ROUNDS:
         cold, _, peak = timed(checkout, [ten])
-        result[name] = {"loaded_s": round(loaded, 1), "cold_s": round(cold, 1), "cold_gb": round(peak, 2)}
+        rounds[name].append((timed(checkout, [recipes[0], *recipes])[1], cold, peak))
+    result = {
+        name: dict(zip(("loaded_s", "cold_s", "cold_gb"), np.median(own, 0).round(2).tolist(), strict=True))
+        for name, own in rounds.items()
+    }
     workload.show(result, options.format)
 
 
