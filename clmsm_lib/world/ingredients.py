@@ -21,14 +21,15 @@ _FILLER = frozenset(
 )
 _AFTER = re.compile(r"(?i)\s(?:[-–—]\s|(?:to taste|as needed|optional|for|plus|such as)\b|[x×] ?\d+$)")
 _AMOUNT_LAST = re.compile(rf"(?i)(?:^|\s){_NUMBER}\s?(?!cloves){_UNIT}\.?$")
+_NO_INGREDIENT = re.compile(r"(?i):\s*$|^\W*((special )?equipment|available (at|in))\b")
 _DESCRIBES = re.compile(
-    r"(?i)(?:(?<!e)ed|less|fresh|ripe|cold|warm|large|small|medium|-on|-in|optional|garnish)$"
+    r"(?i)(?:(?<!e)ed|less|fresh|ripe|cold|warm|large|small|medium|-on|-in|optional|garnish|accompaniments?)$"
 )
 
 
 def listed_names(lines: Iterable[str]) -> tuple[str, ...]:
     """`2 (15 oz) cans black beans, drained` gives `black beans`, and `salt and pepper` gives two names."""
-    names = (name for line in lines if not line.rstrip().endswith(":") for name in _names(line))
+    names = (name for line in lines if not _NO_INGREDIENT.search(line) for name in _names(line))
     return tuple({name.lower(): name for name in names}.values())
 
 

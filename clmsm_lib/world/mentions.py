@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clmsm_lib.data.roles import STUFF, Kind
+from clmsm_lib.data.roles import STUFF, Fate, Kind
 from clmsm_lib.procedure import aliases
 from clmsm_lib.tracking.text import is_content
 from clmsm_lib.world.labels import FATES, KINDS
@@ -19,6 +19,10 @@ _NAMED, _IN_A_NAME = 30, 5  # how much likelier an entity's last word, or anothe
 _ALONG, _PART = 0.15, 0.4  # the least chances at which a thing takes its mixture along, or is a part
 _FIRST = 0.05  # the least chance at which a thing goes into a vessel, before that is put in a place
 _ARTICLES = words("a an the another each your")
+_THEN_TREATED = re.compile(  # of keys, which have lost a final e
+    r"(and|then|,) (heat|warm|incubat|boil|cool|chill|shak|spin|stir|mix|vortex|rotat) (in|on)\b"
+)
+_APPLIANCE = re.compile(r"(?i)(hot|(heat|stir|warm)\w*) (plate|block|mantle)")
 _INSIDE = frozenset("'-‐™®#")
 
 
@@ -33,6 +37,8 @@ def mentions_of(sentence: Sentence, chances: Scores, weights: Mapping[str, float
     runs = _joined(sentence, _runs(sentence, chances.kinds[:, 0], weights), chances.kinds)
     heads = [run[-1] - (len(run) > 1 and _is_label(sentence, run[-1])) for run in runs]
     kinds = [_kind(chances.kinds[head]) for head in heads]
+    for at in range(len(runs)):
+        kinds[at] = "place" if _is_stand(sentence, runs[: at + 1], kinds[: at + 1]) else kinds[at]
     for run, kind, before in zip(runs, kinds, [[-1], *runs], strict=False):
         run[:0] = _modifiers(sentence, before[-1] + 1, run[0]) if kind == "vessel" else ()
     mentions, carried = [], dict[int, float]()
@@ -49,6 +55,8 @@ def mentions_of(sentence: Sentence, chances: Scores, weights: Mapping[str, float
         goes, *others = sorted(options, key=options.__getitem__, reverse=True)
         if stays > sum(options.values()) or (goes == "ends" and options[goes] < 0.5):
             goes, options["stays"] = "stays", stays
+        elif isinstance(goes, int) and kind in STUFF and _is_added_first(sentence, run, runs[goes]):
+            carried[goes], goes = options[goes], "joins"
         elif isinstance(goes, int) and kinds[goes] == "place" and kind in STUFF:
             first = next(each for each in others if each == "joins" or each not in FATES)
             if options[first] > _FIRST and (first == "joins" or first < goes):
@@ -61,8 +69,34 @@ def mentions_of(sentence: Sentence, chances: Scores, weights: Mapping[str, float
             Mention(sentence, run[0], run[-1], kind, goes, options[goes], receives, gives, along, mixed)
         )
     return [
-        replace(each, receives=max(each.receives, carried.get(at, 0))) for at, each in enumerate(mentions)
+        replace(each, goes=_nearer(mentions, at), receives=max(each.receives, carried.get(at, 0)))
+        for at, each in enumerate(mentions)
     ]
+
+
+def _is_added_first(sentence: Sentence, run: list[int], target: list[int]) -> bool:
+    """`Add the buffer and heat in a microwave` has two actions, and the microwave belongs to the second."""
+    between = " ".join(sentence.keys[run[-1] + 1 : target[0]])
+    return "add" in sentence.keys[: run[0]] and bool(_THEN_TREATED.search(between))
+
+
+def _is_stand(sentence: Sentence, runs: list[list[int]], kinds: list[Kind]) -> bool:
+    """Whether vessels stand on the last run: a hot plate, or the rack of `cool in the pan on a rack`."""
+    if _APPLIANCE.fullmatch(sentence.phrase(max(0, runs[-1][-1] - 1), runs[-1][-1])):
+        return True
+    if kinds[-2:] != ["vessel", "vessel"]:
+        return False
+    before, between = sentence.keys[: runs[-2][0]], sentence.keys[runs[-2][-1] + 1 : runs[-1][0]]
+    return "in" in before[-3:] and between[:1] == ("on",) and not between[3:]
+
+
+def _nearer(mentions: list[Mention], number: int) -> Fate | int:
+    """In `melt it in a bowl over a pan`, the bowl goes to the pan, and the stuff only to the bowl."""
+    own = mentions[number]
+    for at in range(number + 1, own.goes) if isinstance(own.goes, int) and own.kind in STUFF else ():
+        if mentions[at].kind == "vessel" and {"in", "into"}.intersection(mentions[at].before(3)):
+            return at if mentions[at].goes == own.goes else own.goes
+    return own.goes
 
 
 def _runs(sentence: Sentence, nothing: np.ndarray, weights: Mapping[str, float]) -> list[list[int]]:

@@ -22,9 +22,11 @@ _RESTING, _COOKING = (
 )
 _SETTING_ASIDE = words("remove aside reserve drain discard")
 _FROM, _INTO = words("from off out"), words("in into on onto to over with")
+_ONTO = words("over onto into")
 # These two read the keys of the words before a mention, which have lost a final e.
 _NOT_DONE = re.compile(
-    r"(\b(not|never|avoid|except|until)\b|n't|^serv( \w+)* with\b)(?! forget|.*[;,:.()]|.* (then|but) )"
+    r"(\b(not|never|avoid|except|until|whil(?! \w+ing))\b|n't|^serv( \w+)* with\b)"
+    r"(?! forget|.*[;,:.()]|.* (then|but|and \w+ (in|into|to|with|the)) )"
     r"|\bwithout( \w+ing)?( the| any)?$"
 )
 _HEADING = re.compile(r"(for|(to )?mak|(to )?prepar)( the)?")
@@ -92,6 +94,8 @@ class Play:
             self._coming = ""
 
     def _act(self, number: int, mention: Mention, from_: int | None) -> None:
+        if isinstance(mention.goes, int) and mention.kind in STUFF and self._is_under(mention):
+            mention = replace(mention, goes="stays", receives=max(mention.receives, GUESS))
         goes, is_target = mention.goes, any(each.goes == number for each in self._mentions)
         receives = mention.receives > (0.8 if is_target else _LIKELY)
         partner = self._reference.in_hand() if receives else self._site if goes == "joins" else None
@@ -118,6 +122,11 @@ class Play:
         if not (is_target and thing.is_stuff):
             self._reference.handle(thing)
 
+    def _is_under(self, mention: Mention) -> bool:
+        """As the rice is in `spoon over the rice`. But a new thing after `pour over the` moves."""
+        is_known = mention.before(1) == ("the",) and self._reference.knows(mention)
+        return not _ONTO.isdisjoint(mention.before(1 + is_known))
+
     def _leave(self, vessel: Thing, thing: Thing, is_set_aside: bool) -> None:
         """Work goes on in a vessel from which something is only set aside, or put on a plate to rest."""
         if is_set_aside:
@@ -127,20 +136,17 @@ class Play:
             self._left = vessel if is_resting else None
 
     def _move(self, mention: Mention, thing: Thing, source: Thing | None) -> None:
-        goes, sure, mover = (
-            mention.goes,
-            mention.sure,
-            thing.whole if mention.along or thing.whole.host is thing else thing,
-        )
+        goes, sure, is_lifted = mention.goes, mention.sure, source and source.is_stuff
+        mover = thing.whole if (mention.along or thing.whole.host is thing) and not is_lifted else thing
         before, after = mention.before(5), mention.sentence.keys[mention.last :]
-        is_poured = not _POURING.isdisjoint(before)
+        is_poured = not _POURING.isdisjoint(before) and (thing.is_stuff or "into" not in before)
         mover = thing.whole if "pour" in before and thing.kind == "ingredient" and not source else mover
         movers = list(thing.contents) if is_poured and thing.kind == "vessel" and thing.contents else [mover]
-        is_discarded = not _DISCARDING.isdisjoint(before[-3:] if goes == "stays" else (*before, *after))
+        is_discarded = self._is_discarded(mention)
         if isinstance(goes, int):
             named, target = self._mentions[goes], self._thing(goes, thing)
             cues = _INTO.intersection(named.before(6))
-            if source and not mention.along:
+            if source and (is_lifted or not mention.along):
                 self._take_out(mover, source, sure)
             if (
                 target.is_stuff
@@ -162,17 +168,43 @@ class Play:
             put(mover, self._site, self._step, sure * GUESS)
         elif is_discarded or (goes == "ends" and (thing.is_stuff or is_poured or not thing.load)):
             for each in [thing] if thing.is_stuff else movers:
+                self._spare(each, each.whole.holder if each.is_stuff else None)
                 each.move(None, self._step, max(sure, GUESS * is_discarded), exists=False)
             return
         elif goes in ("leaves", "ends") or source:  # a full pan that is removed only leaves the heat
             self._take_out(mover, source or mover.holder, sure)
             if thing.is_stuff or not thing.load:
                 return
-        if goes != "stays" or thing.kind == "vessel" or thing.holder:
+        is_worked_on = goes != "stays" or thing.kind == "vessel" or thing.holder
+        if is_worked_on and thing.kind != "place" and not self._is_bath(mention):
             self._site = thing
 
+    def _is_discarded(self, mention: Mention) -> bool:
+        """In `lift the fish and discard the skin`, only the skin is."""
+        if mention.goes == "stays":
+            return not _DISCARDING.isdisjoint(mention.before(3))
+        taken = {key for each in self._mentions if each.first > mention.last for key in each.before(2)}
+        return not (_DISCARDING - taken).isdisjoint(mention.sentence.keys[mention.last :]) or bool(
+            _DISCARDING.intersection(mention.before(5))
+        )
+
+    def _is_bath(self, mention: Mention) -> bool:
+        """After `melt the wax over a pan of water`, the work goes on with the wax."""
+        earlier = (each for each in self._mentions if each.last < mention.first and each.kind in STUFF)
+        return mention.before(1) == ("of",) and any(each.goes != "stays" for each in earlier)
+
+    def _spare(self, discarded: Thing, left_in: Thing | None) -> None:
+        """The meat is not thrown out with its marinade, if the text speaks of it now or later."""
+        for each in list(discarded.contents):
+            if each.contents:
+                self._spare(each, left_in)
+            elif self._reference.is_spoken_of(each):
+                each.move(left_in, self._step, GUESS)
+
     def _take_out(self, thing: Thing | None, source: Thing | None, sure: float) -> None:
-        """A cake leaves the oven in its pan."""
+        """A cake leaves the oven in its pan, and meat leaves its marinade alone."""
+        if thing and source and source.is_stuff and source in thing.holders():
+            return thing.move(None, self._step, sure)
         for each in [thing, *thing.holders()] if thing and source else ():
             if each.whole.holder is source:
                 return (each if each is thing else each.whole).move(None, self._step, sure)
@@ -187,7 +219,7 @@ def _names_it(mention: Mention, thing: Thing) -> bool:
 def _is_source(mention: Mention) -> bool:
     """`out of the box` and `from the hot oven` are, and `out onto a rack` is not."""
     cues = [key for key in mention.before(5) if key in _FROM | _INTO]
-    is_likely = mention.gives > _LIKELY or (mention.kind not in STUFF and "from" in mention.before(2))
+    is_likely = mention.gives > _LIKELY or "from" in mention.before(2)
     is_likely |= mention.before(3)[:2] == ("out", "of")
     return bool(cues) and cues[-1] in _FROM and is_likely
 

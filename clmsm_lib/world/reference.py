@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from clmsm_lib.data.roles import STUFF
 from clmsm_lib.procedure import aliases
 from clmsm_lib.tracking.text import is_content, key_of, keys_of
+from clmsm_lib.world.foods import covered_by
 from clmsm_lib.world.sentences import Mention, content_of, words
 from clmsm_lib.world.things import Stay, Thing
 
@@ -17,8 +18,9 @@ _FIRST, _DEFINITE = words("first original"), words("the same")
 _COUNTING = words("one another separate first second third same each")
 _ORDINALS = ("second", "third", "fourth", "fifth", "sixth")
 _MORE = words("remaining more additional another extra fresh rest")
-_ANY_MIXTURE, _ANY_VESSEL = words("mixture mix"), words("pan pot vessel container")
+_ANY_MIXTURE, _ANY_VESSEL = words("mixture mix"), words("pan pot vessel")
 _THE_LIST = words("ingredients reagents materials components everything dry wet")
+_SPOTS = words("surface top middle centre center")
 _NUMBERS = keys_of("two three four five six seven eight nine ten")
 _WET = words(
     "egg yolk milk buttermilk cream butter oil water juice vanilla extract honey syrup yogurt vinegar"
@@ -56,6 +58,7 @@ class Reference:
         self.handled: dict[Thing, None] = {}  # the latest last
         self.step = 0
         self._kinds = {_head(each.keys): each.kind for each in reversed(mentions)}
+        self._last_said = {_head(each.keys): each.sentence.step + 1 for each in mentions}
         self._said = {each.keys for each in mentions}
         self._with_word: dict[str, list[str]] = defaultdict(list)
         for name in self.bound:
@@ -86,6 +89,10 @@ class Reference:
     def knows(self, mention: Mention) -> bool:
         return bool(self._earlier(mention))
 
+    def is_spoken_of(self, thing: Thing) -> bool:
+        """In this step, or a later one."""
+        return self._last_said.get(_head(content_of(thing.name(self.step))), 0) >= self.step
+
     def remember(self, name: str, thing: Thing) -> None:
         self._last_with |= dict.fromkeys(content_of(name) if thing.is_stuff else (), thing)
         for own in name.split(" or "):
@@ -95,12 +102,21 @@ class Reference:
         """`other` is what it meets in this sentence, and so is not."""
         entities = self._entities(mention)
         earlier = self._earlier(mention) if "the" in mention.before(2) else []
+        is_spot = (
+            mention.before(1) == ("the",) and _SPOTS.issuperset(mention.keys) and not (entities or earlier)
+        )
+        if is_spot and (held := self.in_hand(other)):
+            return held.whole
         if earlier and all(each.is_stuff != (mention.kind in STUFF) for each in earlier):
             thing = earlier[0]  # a gel is stuff in one sentence, and a vessel in the next
         elif mention.kind not in STUFF:
             thing = self._holder(mention, other)
+            if thing.kind != mention.kind and {"on", "onto"}.intersection(mention.before(3)):
+                thing.serve_as(mention.kind, self.step)
         elif _head(mention.keys) in _THE_LIST:
             thing = self._gathered(mention, other)
+        elif not entities and (covered := self._covered(mention, other)):
+            thing = covered
         else:
             thing = self._stuff(mention, entities, other)
         self.remember(mention.name, thing)
@@ -246,6 +262,25 @@ class Reference:
                 return found[-1].whole
         choices = self.in_hand(other, mixed=True), self.in_hand(other), self.in_hand()
         return next((each.whole for each in choices if each and each.is_stuff), None)
+
+    def _covered(self, mention: Mention, other: Thing | None) -> Thing | None:
+        """`the vegetables` are those that lie somewhere else, or else those that lie nowhere yet."""
+        names = covered_by(_head(mention.keys), self.bound)
+        things = [own[-1][1] for name in names if (own := self.bound[name])]
+        placed = [each for each in things if each.holder and not (other and each.lies_in(other.whole))]
+        if placed:
+            return placed[-1].whole if placed[1:] else placed[0]
+        loose = [each for each in things if not each.holder and each.stays[-1].exists]
+        for name in names:
+            if not self.bound[name] and self._kinds.keys().isdisjoint(content_of(name)):
+                loose.append(Thing("ingredient", [(0, name)]))
+                self.bound[name].append((self.step, loose[-1]))
+        if not loose[1:]:
+            return next(iter(loose), None)
+        mixture = Thing("mixture", [(self.step, mention.name)])
+        for each in dict.fromkeys(loose):
+            each.move(mixture, self.step, GUESS)
+        return mixture
 
     def _gathered(self, mention: Mention, other: Thing | None) -> Thing:
         """`the dry ingredients` are a mixture that is already made, or else the list's unused ones."""

@@ -72,6 +72,12 @@ class Thing:
         is_renamed = any(since >= self.grown for since, _ in self.names)
         self.names.append((step if is_renamed else self.grown, name))
 
+    def serve_as(self, kind: Kind, step: int) -> None:
+        """A rack is a place for a tin, and then a vessel for the cake, when the tin is off it."""
+        self.kind = kind
+        for each in [each for each in self.contents if kind == "vessel" and not each.is_stuff]:
+            each.move(None, step)
+
     def whereabouts(self, step: int) -> tuple[str, tuple[str, ...], float]:
         """After a step: its state, the names of all that holds it, and how sure its vessel is."""
         chain = [self, *islice(self.holders(step), _DEEPEST)]

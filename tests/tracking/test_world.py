@@ -148,6 +148,39 @@ def test_a_thing_goes_back_to_where_it_came_from():
             {"garlic": (), "rice": ("wok",)},
         ),
         ("Put the [paper i>1] in a [bag v]. / Throw the [bag v] away.", {"paper": ()}),
+        ("Boil the [penne i>1] in a [pot v]. / Tip the [pasta i>1] into a [dish v].", {"penne": ("dish",)}),
+        (
+            "Spread the [vegetables i>1] on a [tray v].",
+            {"leeks": ("vegetables", "tray"), "carrots": ("vegetables", "tray"), "tomato paste": ()},
+        ),
+        (
+            "Put [pork i>2] and [soy i>2] in a [bag v]. / Drain the [pork i]; discard the [marinade m>ends].",
+            {"pork": ("bag",), "soy": ()},
+        ),
+        (
+            "Put [cod i>2] and [soy i>2] in a [bag v]. / "
+            "Lift the [cod i>2] from the [marinade m] onto a [tray v].",
+            {"cod": ("tray",), "soy": ("marinade", "bag")},
+        ),
+        ("Fill a [jug v]. / Add the [tea i>joins] and discard the [bag v].", {"tea": ("jug",)}),
+        (
+            "Pour [broth i>1] in a [jug v]. / Pour into a [bottle v>1+] and heat in the [autoclave l].",
+            {"broth": ("bottle", "autoclave")},
+        ),
+        ("Heat a [wok v] until smoking and swirl in the [oil i>0].", {"oil": ("wok",)}),
+        (
+            "Boil [rice i>1] in a [pot v]. / While the [rice i>2] cooks, put [ham i>2] in a [wok v].",
+            {"rice": ("pot",), "ham": ("wok",)},
+        ),
+        (
+            "Put [wax i>1] in a [can v] over a [pan v] of [water i>2]. / Add the [dye i>joins].",
+            {"dye": ("can",)},
+        ),
+        ("Put [soil i>1] in a [tray v]. / Press [seeds i>1] into the [surface v].", {"seeds": ("tray",)}),
+        (
+            "Put [rice i>1] in a [dish v]. / Mix [nuts i>1] in a [cup v]; scatter over the [rice i>1].",
+            {"nuts": ("rice", "dish"), "rice": ("dish",)},
+        ),
     ],
 )
 def test_what_follows_from_the_mentions(text, chains):
@@ -203,6 +236,9 @@ def test_any_mentions_give_a_whole_grid_in_which_nothing_holds_itself():
         ("Box cutter", ["box cutter"]),
         ("Pinch of nutmeg", ["nutmeg"]),
         ("Garnish: parsley", ["parsley"]),
+        ("Accompaniment: sour cream", ["sour cream"]),
+        ("Special equipment: eight ramekins", []),
+        ("*Available at Asian markets", []),
         ("Salt, pepper, and paprika", ["salt", "pepper", "paprika"]),
     ],
 )
@@ -307,6 +343,13 @@ def test_the_picture_draws_lines_together_while_they_share_a_vessel():
         ("Put the oats in a pan or pot. / Add the milk.", {"milk": ["pan or pot"]}),
         ("Pipette the DNA into a clean 1.5 ml tube.", {"DNA": ["clean 1.5 ml tube"]}),
         ("Thaw the wash buffer (Acme Cat. 77).", {"wash buffer": []}),
+        ("Melt the butter in a bowl set over a pan of simmering water.", {"butter": ["bowl", "pan"]}),
+        (
+            "Put the salt in a flask. / Add the water and warm on a hot plate.",
+            {"water": ["flask", "hot plate"]},
+        ),
+        ("Put the dough in a tin. / Bake. / Cool in the tin on a rack.", {"dough": ["tin", "rack"]}),
+        ("Put the dough in a tin. / Cool in tin on rack. / Turn out onto the rack.", {"dough": ["rack"]}),
     ],
 )
 def test_the_shipped_model_on_small_cases(text, chains, shipped_base):
