@@ -228,8 +228,10 @@ class ProposalSettings(Section):
 
 
 class WorldSettings(Section):
-    base: str = Adapters().base
+    base: str = ""
+    """Empty for the grid tracker's, `best.default.adapters.base`, so that `track` needs one base model."""
     layers: PositiveInt = 5
+    """The most of its lowest layers that are read."""
     epochs: PositiveInt = 7
     optimiser: Optimiser = Optimiser(learning_rate=3e-3, warmup=0.05, weight_decay=0.05)
     folds: int = Field(default=3, ge=2)

@@ -273,7 +273,8 @@ def _world(run: Run, folder: Path, beside: Path | None = None) -> dict[str, Any]
     """
     stage, results, calibrations = world.trained(run), [], {}
     stage.copy_product(folder)
-    model, settings = load_world(folder), run.settings.best.world
+    model = load_world(folder)
+    settings = model.settings
     encoder = f"{Path(settings.base).name}, {settings.layers} layers, frozen"
     budget = f"{settings.epochs} epochs over CURD and X-WLP without their test parts"
     budget += ", and over model-labelled procedures" * settings.model_labelled

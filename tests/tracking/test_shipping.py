@@ -1,5 +1,6 @@
 """What lies behind the shipped tracker and the entity proposer."""
 
+import json
 import tarfile
 from pathlib import Path
 
@@ -129,7 +130,6 @@ def test_retraining_writes_a_tracker_its_card_and_its_scores(tiny_encoder, tmp_p
     monkeypatch.setattr(tracking, "labelled_grids", lambda *which: labelled_grids(*which)[::16])
     member = {"adapters": {"base": str(tiny_encoder), "frozen_layers": 1}, "epochs": 1, "propara_passes": 1}
     best = {"default": member, "ensemble": {"large": member, "default_seeds": 2, "draws": 4}}
-    best["world"] = {"base": str(tiny_encoder), "layers": 1, "epochs": 1, "folds": 2}
     run = Run.open("smoke", ["name=retraining", *assignments(best, "best.")])
     scores = retrain(run, "default", tmp_path / "made", publishing=False)["model-labelled procedures, test"]
     assert (
@@ -137,6 +137,8 @@ def test_retraining_writes_a_tracker_its_card_and_its_scores(tiny_encoder, tmp_p
         in (tmp_path / "made/MODEL_CARD.md").read_text()
     )
     assert "| built-in sample, test | `world` |" in (tmp_path / "made/world/MODEL_CARD.md").read_text()
+    world = json.loads((tmp_path / "made/world/clmsm.json").read_text())["settings"]
+    assert (world["base"], world["layers"]) == (str(tiny_encoder), 2)  # the tracker's base, which has two
     assert load_tracker(tmp_path / "made").decoding.slope != 1
     assert "built-in sample, test" in retrain(run, "best", None, publishing=False)
     assert any(run.outputs.glob("predictions/propara/best/*/seed0.test.tsv"))

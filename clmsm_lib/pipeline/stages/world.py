@@ -42,18 +42,23 @@ def _annotated(source: Source) -> list[Annotated]:
 
 def trained(run: Run) -> Stage:
     """Each head but the last leaves out a fold of train and dev, on which the confidences are fitted."""
-    settings, sources = run.settings.best.world, [run.source(name) for name in _READERS]
+    best, sources = run.settings.best, [run.source(name) for name in _READERS]
+    settings = best.world.model_copy(update={"base": best.world.base or best.default.adapters.base})
     described, written = propara(run.source("propara")), [labelled("procedures"), labelled("idiomatic")]
 
-    marked = Source("marked commands", MARKED_COMMANDS)
+    encoder, marked = named_encoder(settings.base), Source("marked commands", MARKED_COMMANDS)
 
     def build(folder: Path) -> None:
+        from transformers import AutoConfig
+
         from clmsm_lib.world.labels import labels_of
         from clmsm_lib.world.marked import read_marked
         from clmsm_lib.world.sentences import sentences_of
         from clmsm_lib.world.tracker import WorldModel, save_world
 
-        model, grids = WorldModel(settings), [grid for data in written for grid in data.grids("train")]
+        depth = AutoConfig.from_pretrained(encoder.path, trust_remote_code=False).num_hidden_layers
+        model = WorldModel(settings.model_copy(update={"layers": min(settings.layers, depth)}))
+        grids = [grid for data in written for grid in data.grids("train")]
         sets = {source.name: _annotated(source) for source in sources}
         commands = [annotated_grid(grid, True) for grid in grids if grid.procedure.topic != "science"]
         sets["labelled"] = commands * settings.model_labelled
@@ -92,7 +97,7 @@ def trained(run: Run) -> Stage:
         model.calibration = platt_scaling(_confidences(pairs))
         save_world(model, folder, {"cross_validation": {name: _scores(own) for name, own in answers.items()}})
 
-    inputs = named_encoder(settings.base), marked, *sources, *(data.source for data in written)
+    inputs = encoder, marked, *sources, *(data.source for data in written)
     return described.stage("world-model", build, *inputs, world=settings)
 
 
