@@ -15,7 +15,7 @@ ruff format --check .
 lint-imports
 
 # Two lanes of about equal length, one for each core. The second one's output is shown when both have ended.
-slow=(tests/frame tests/recovery tests/release)
+slow=(tests/experiments tests/frame tests/recovery tests/release)
 pytest -p no:cacheprovider "${slow[@]}" >"$scratch/slow.log" 2>&1 &
 second=$!
 
