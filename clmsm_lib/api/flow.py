@@ -12,7 +12,8 @@ Record = Mapping[str, Any]
 MOST_ENTITIES, MOST_STEPS = 40, 60
 _COLOURS = "#0072b2 #d55e00 #009e73 #cc79a7 #b8860b #56b4e9 #1c2430 #8c6bb1".split()
 _ROW, _LINE, _ABOVE, _TOP = 30, 4, 24, 44  # pixels between entities, lines of one bundle, and bundles
-_BEND, _LETTER, _LONGEST = 22, 5.8, 30
+_BEND, _LONGEST = 22, 30
+_LABEL_LETTER, _NAME_LETTER = 6.2, 7.8  # pixels in DejaVu Sans, which is wider than most systems' fonts
 
 
 def flow(record: Record) -> dict[str, Any] | None:
@@ -30,10 +31,9 @@ def flow(record: Record) -> dict[str, Any] | None:
 
     widths = [10.0 for _ in states]
     for label, first, last, *_ in stays:
-        widths[last] += max(
-            0, len(label) * _LETTER - sum(widths[first : last + 1]) - _BEND * (last - first + 0.5)
-        )
-    left = 12 + 6.6 * max(len(_short(entity["name"])) for entity in entities)
+        room = sum(widths[first : last + 1]) + _BEND * (last - first + 0.5)
+        widths[last] += max(0, _LABEL_LETTER * _letters(label) - room)
+    left = 16 + _NAME_LETTER * max(_letters(_short(entity["name"])) for entity in entities)
     starts = list(accumulate((width + _BEND for width in widths), initial=left))
 
     def path(who: int) -> Iterator[str]:
@@ -74,6 +74,11 @@ def flow(record: Record) -> dict[str, Any] | None:
 
 def _short(name: str) -> str:
     return name if len(name) <= _LONGEST else name[: _LONGEST - 1] + "…"
+
+
+def _letters(text: str) -> float:
+    """Its width, in ordinary small letters."""
+    return sum(1.3 if letter.isupper() or letter in "mw" else 1 for letter in text)
 
 
 def _holder(entity: Record, state: int) -> str | None:

@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pytest
 import torch
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import TextPath
 
 from clmsm_lib import Grid, InputError, Procedure, Track, track
 from clmsm_lib.api.flow import flow
@@ -367,3 +369,20 @@ def test_the_list_gives_the_entities_and_all_of_them_are_reached(shipped_base):
         ("oats", "salt", "eggs"), "bowl"
     )
     assert "<svg" in result.to_html() and "<script" not in result.to_html()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["egg", "whole wheat flour", "prepared white cream-style horseradish", "DMEM WITH HEPES", "mushroom"],
+)
+def test_the_picture_has_room_for_names_in_a_wide_font(name):
+    entity = {"name": name, "states": ["?", name], "within": [[], [name]]}
+    picture = flow({"steps": ["Mix."], "entities": [entity]})
+    (shown, *_), (label, start, *_) = picture["lines"][0], picture["boxes"][0]
+
+    def width(text, size, weight):
+        font = FontProperties(family="DejaVu Sans", size=size, weight=weight)
+        return TextPath((0, 0), text, prop=font).get_extents().x1
+
+    assert width(shown, 12, "bold") <= picture["left"]
+    assert start + width(label, 11, "normal") <= picture["width"]
