@@ -58,13 +58,15 @@ def publish_study(study: Study, outputs: Path) -> None:
     for file in (*study.files, *outputs.glob(RATES)):
         write_text(reference / file.relative_to(outputs), file.read_text(encoding="utf-8"))
     study.write(reference)
-    for name, draw in (("study_verdicts", verdict_figure), ("study_probes", probes_figure)):
-        draw(study).savefig(reference / "figures" / f"{name}.png", metadata={"Software": None})
     _fill_pages(reference)
 
 
 def _fill_pages(reference: Path) -> None:
+    """The study's figures are drawn with the tables, so that the two always agree."""
     results, study = read_results(reference / RESULTS), Study.read(reference)
+    figures = {"study_verdicts": verdict_figure, "study_probes": probes_figure} if study.files else {}
+    for name, draw in figures.items():
+        draw(study).savefig(reference / "figures" / f"{name}.png", metadata={"Software": None})
     for page in filter(Path.exists, (reference.parents[1] / name for name in PAGES)):
         write_text(page, with_tables(page.read_text(encoding="utf-8"), results, study))
 
