@@ -119,6 +119,11 @@ def load_tokenizer(folder: Path) -> Any:
     return tokenizer
 
 
+def count_layers(folder: Path) -> int:
+    with loading(folder):
+        return _transformers().AutoConfig.from_pretrained(folder, trust_remote_code=False).num_hidden_layers
+
+
 def load_model(folder: Path, kind: Any = None, **options: Any) -> Any:
     """Load as `kind` (one of transformers' `Auto` classes), in fp32 unless `options` name a `dtype`."""
     plain = _transformers().AutoModel

@@ -1,6 +1,7 @@
 """What lies behind the shipped tracker and the entity proposer."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -144,3 +145,10 @@ def test_retraining_writes_a_tracker_its_card_and_its_scores(tiny_encoder, tmp_p
     assert any(run.outputs.glob("predictions/propara/best/*/seed0.test.tsv"))
     with pytest.raises(InputError, match="sample cannot be published"):
         retrain(run, "default", None, publishing=True)
+
+
+def test_retraining_the_world_model_names_a_base_that_cannot_be_loaded(tiny_encoder, smoke, tmp_path):
+    base = shutil.copytree(tiny_encoder, tmp_path / "base")
+    (base / "config.json").write_text('{"model_type": "unheard-of"}')
+    with pytest.raises(InputError, match="no model that can be loaded"):
+        retrain(smoke.set(f"best.world.base={base}"), "world", None, publishing=False)

@@ -49,15 +49,15 @@ def trained(run: Run) -> Stage:
     encoder, marked = named_encoder(settings.base), Source("marked commands", MARKED_COMMANDS)
 
     def build(folder: Path) -> None:
-        from transformers import AutoConfig
-
+        from clmsm_lib.training.encoders import count_layers
         from clmsm_lib.world.labels import labels_of
         from clmsm_lib.world.marked import read_marked
         from clmsm_lib.world.sentences import sentences_of
         from clmsm_lib.world.tracker import WorldModel, save_world
 
-        depth = AutoConfig.from_pretrained(encoder.path, trust_remote_code=False).num_hidden_layers
-        model = WorldModel(settings.model_copy(update={"layers": min(settings.layers, depth)}))
+        model = WorldModel(
+            settings.model_copy(update={"layers": min(settings.layers, count_layers(encoder.path))})
+        )
         grids = [grid for data in written for grid in data.grids("train")]
         sets = {source.name: _annotated(source) for source in sources}
         commands = [annotated_grid(grid, True) for grid in grids if grid.procedure.topic != "science"]
