@@ -28,8 +28,9 @@ from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.objectives import clmsm_loss
 from clmsm_lib.tracking.finetune import new_tracker, train_tracker
 from clmsm_lib.tracking.squad import Answerer
-from clmsm_lib.training.encoders import best_device, write_tiny_encoder
+from clmsm_lib.training.devices import best_device
 from clmsm_lib.training.loop import History, Task, Update, train
+from clmsm_lib.training.tiny import write_tiny_encoder
 
 ON_GPU = torch.cuda.is_available()
 

@@ -31,7 +31,8 @@ from clmsm_lib.pretraining.batches import update_of
 from clmsm_lib.pretraining.masking import Masked
 from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.objectives import clmsm_loss
-from clmsm_lib.training.encoders import best_device, set_dropout
+from clmsm_lib.training.devices import best_device
+from clmsm_lib.training.dropout import set_dropout
 from clmsm_lib.training.loop import Stepper
 
 Step = Callable[[Sequence[Masked]], object]

@@ -21,7 +21,7 @@ from clmsm_lib.config import PretrainingSettings, Speed
 from clmsm_lib.corpus.store import store_tokens
 from clmsm_lib.corpus.triplets import Triplets, write_triplets
 from clmsm_lib.pretraining.train import Job
-from clmsm_lib.training.encoders import write_tiny_encoder
+from clmsm_lib.training.tiny import write_tiny_encoder
 
 BATCH, STEPS, TOKENS_A_STEP = 2048, 5, 44
 SETTINGS = PretrainingSettings(shortest_share=1, updates=10)

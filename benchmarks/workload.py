@@ -16,7 +16,7 @@ from torch.nn.functional import cross_entropy, triplet_margin_loss
 from transformers import AutoConfig, AutoModelForMaskedLM
 
 from clmsm_lib.pretraining.masking import Masked, Vocabulary, fit, mask, step_mask
-from clmsm_lib.training.encoders import locate_model
+from clmsm_lib.training.hub import locate_model
 
 ALPHA, WINDOW = 0.05, 512
 _ROBERTA = {

@@ -11,8 +11,8 @@ from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Event, Grid, Procedure, Track
 
 if TYPE_CHECKING:
-    from clmsm_lib.api.align import Alignment, align
-    from clmsm_lib.api.track import Tracking, track
+    from clmsm_lib.app.align import Alignment, align
+    from clmsm_lib.app.track import Tracking, track
     from clmsm_lib.data.procedures import read_procedures
     from clmsm_lib.pipeline.experiments import (
         build_corpus,
@@ -48,8 +48,8 @@ __all__ = [
     "track",
 ]
 _ON_FIRST_USE = {
-    "api.align": ("Alignment", "align"),
-    "api.track": ("Tracking", "track"),
+    "app.align": ("Alignment", "align"),
+    "app.track": ("Tracking", "track"),
     "data.procedures": ("read_procedures",),
     "pipeline.experiments": ("build_corpus", "evaluate", "finetune", "mine_triplets", "pretrain", "results"),
     "pipeline.run": ("Run",),

@@ -5,7 +5,7 @@ import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -30,6 +30,7 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+AnySection = TypeVar("AnySection", bound=Section)
 Variant = Literal["recipes-continued", "clmsm", "cl", "msm", "cascade", "random-span", "easy"]
 VARIANTS = {
     "untouched": "untouched",
@@ -181,97 +182,6 @@ class TslmSettings(TrackerSettings):
     """What scores an epoch: the data's metric, or the authors' sum of status and location accuracy."""
     time_scale: PositiveFloat = 0.06
     """The standard deviation from which the time embedding starts."""
-
-
-class Decoding(Section):
-    """How a one-pass tracker's scores become a grid. The first two are added to log-scores."""
-
-    move_bonus: float = 0
-    unknown_penalty: float = 0
-    slope: float = 1
-    """With `intercept`, turns the log-odds of an event into those of its confidence."""
-    intercept: float = 0
-
-
-class Adapters(Section):
-    base: str = "deepset/roberta-base-squad2"
-    """Any encoder's name or folder."""
-    rank: PositiveInt = 16
-    frozen_layers: NonNegativeInt = 3
-    """The lowest layers get no adapters, which saves their backward pass."""
-
-
-class Course(Section):
-    """Training on ProPara, with its workers' answers, and on model-labelled procedures."""
-
-    epochs: PositiveInt = 3
-    propara_passes: PositiveInt = 2
-    """In each epoch."""
-    labelled_passes: NonNegativeInt = 1
-    """Over the model-labelled procedures, in each epoch."""
-    optimiser: Optimiser = Optimiser(learning_rate=3.5e-4, head_learning_rate=7e-4, warmup=0.06)
-
-
-class Member(Course):
-    """A one-pass tracker with adapters, which is one of the best system's members."""
-
-    adapters: Adapters = Adapters()
-
-
-class ProposalSettings(Section):
-    base: str = Adapters().base
-    layers: PositiveInt = 5
-    epochs: PositiveInt = 4
-    optimiser: Optimiser = Optimiser(learning_rate=1.5e-3, warmup=0.05)
-    threshold: float = -1
-    """The log-odds above which a phrase is proposed."""
-
-
-class WorldSettings(Section):
-    base: str = ""
-    """Empty for the grid tracker's, `best.default.adapters.base`, so that `track` needs one base model."""
-    layers: PositiveInt = 5
-    """The most of its lowest layers that are read."""
-    epochs: PositiveInt = 7
-    optimiser: Optimiser = Optimiser(learning_rate=3e-3, warmup=0.05, weight_decay=0.05)
-    folds: int = Field(default=3, ge=2)
-    """It has a head for each fold of its cross-validation, and one that learns from all of them."""
-    model_labelled: bool = True
-    """Learn from the model-labelled procedures too, and not only from CURD and X-WLP."""
-
-
-class Ensemble(Section):
-    default_seeds: PositiveInt = 3
-    """Members that are trained as `best.default` says."""
-    large: Member = Member(
-        adapters=Adapters(base="FacebookAI/roberta-large", frozen_layers=9),
-        labelled_passes=0,
-        optimiser=Optimiser(learning_rate=3e-4, head_learning_rate=7e-4, warmup=0.06),
-    )
-    draws: PositiveInt = 96
-    """Grids that are drawn from each member."""
-
-
-class BestSettings(Section):
-    """Of `clmsm retrain`, and of `clmsm finetune FILE`."""
-
-    default: Member = Member(labelled_passes=0)
-    """The model-labelled procedures do not help it on ProPara."""
-    idiomatic: Course = Course(
-        epochs=1,
-        propara_passes=1,
-        labelled_passes=0,
-        optimiser=Optimiser(learning_rate=2.5e-4, head_learning_rate=7e-4, warmup=0.05),
-    )
-    """A second phase, on the procedures in the idiom of published text, unless `labelled_passes` is 0."""
-    decoding: Decoding = Decoding(move_bonus=0.5, unknown_penalty=1)
-    entities: ProposalSettings = ProposalSettings()
-    world: WorldSettings = WorldSettings()
-    ensemble: Ensemble = Ensemble()
-    own_data: TrackerSettings = TrackerSettings(
-        epochs=8, optimiser=Optimiser(learning_rate=1e-4, head_learning_rate=5e-4, warmup=0.1)
-    )
-    """For `clmsm finetune FILE`."""
 
 
 class TrackingTask(Section):
@@ -451,7 +361,8 @@ class Settings(Section):
     pretraining: PretrainingSettings = PretrainingSettings()
     squad: SquadSettings = SquadSettings()
     propara: ProParaSettings = ProParaSettings()
-    best: BestSettings = BestSettings()
+    best: dict[str, Any] = Field(default_factory=dict)
+    """Changes to the settings of `track` and its models, which `app/settings.py` defines and checks."""
     cooking: CookingSettings = CookingSettings()
     alignment: AlignmentSettings = AlignmentSettings()
     ablations: AblationSettings = AblationSettings()
@@ -465,17 +376,24 @@ def load_settings(profile: str | None = None, overrides: Sequence[str] = ()) -> 
     A file starts from the profile that its `extends` key names, or from `quick`.
     """
     profile = profile or os.environ.get("CLMSM_PROFILE") or "quick"
-    return overridden(_merged(Settings().model_dump(), _read_profile(profile)), overrides, profile)
+    return overridden(merged(Settings().model_dump(), _read_profile(profile)), overrides, profile)
 
 
 def overridden(values: Mapping[str, Any], overrides: Sequence[str], profile: str) -> Settings:
     for override in overrides:
-        values = _merged(values, _parse_override(override))
+        values = merged(values, _parse_override(override))
+    return validated(Settings, values, profile)
+
+
+def validated(
+    kind: type[AnySection], values: Mapping[str, Any], profile: str, prefix: str = ""
+) -> AnySection:
+    """The settings that `values` give, or an error that names each bad key."""
     try:
-        return Settings.model_validate(values)
+        return kind.model_validate(values)
     except ValidationError as error:
         problems = (
-            f"{'.'.join(map(str, problem['loc']))}: "
+            f"{prefix}{'.'.join(map(str, problem['loc']))}: "
             + ("there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"])
             for problem in error.errors()
         )
@@ -510,7 +428,7 @@ def _read_profile(profile: str) -> dict[str, Any]:
         return values
     if (parent := values.pop("extends", "quick")) not in PROFILES:
         raise InputError(f"{path} extends {parent!r}. Choose from {', '.join(PROFILES)}.")
-    return _merged(_read_profile(parent), values)
+    return merged(_read_profile(parent), values)
 
 
 def parse_assignment(override: str) -> tuple[str, Any]:
@@ -531,9 +449,9 @@ def _parse_override(override: str) -> dict[str, Any]:
     return value
 
 
-def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in changes.items():
         both_tables = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = _merged(base[key], value) if both_tables else value
+        merged[key] = merged(base[key], value) if both_tables else value
     return merged

@@ -55,7 +55,7 @@ def tiny_encoder(isolated):
 
 @pytest.fixture(scope="session")
 def shipped_base(isolated):
-    from clmsm_lib.training.encoders import locate_model
+    from clmsm_lib.training.hub import locate_model
 
     try:
         return locate_model("deepset/roberta-base-squad2")

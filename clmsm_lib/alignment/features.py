@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from clmsm_lib.data.ara import ActionGraph
-from clmsm_lib.training.encoders import best_device, load_model, load_tokenizer, save_encoder, window
+from clmsm_lib.training.devices import best_device
+from clmsm_lib.training.encoders import load_model, load_tokenizer, save_encoder, window
 
 LAYERS = 4
 _PARTS_AT_ONCE = 4

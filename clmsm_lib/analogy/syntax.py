@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from clmsm_lib.analogy.ontology import VERBS
-from clmsm_lib.data.catalog import parser
+from clmsm_lib.data.spacy_model import parser
 
 SUBJECT, OBJECT = "subject", "object"
 UNSPOKEN = "it"

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from clmsm_lib import __version__
-from clmsm_lib.api.views import printable
+from clmsm_lib.app.views import printable
 from clmsm_lib.cli.asking import align, read, track
 from clmsm_lib.cli.experiments import (
     compare,

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from clmsm_lib.api.views import printable, tsv
+from clmsm_lib.app.views import printable, tsv
 from clmsm_lib.cli.experiments import Shape
 from clmsm_lib.errors import InputError
 
@@ -92,8 +92,8 @@ def track(
     steps_field: StepsField = "",
 ) -> None:
     """Say what is where after each step of a procedure."""
-    from clmsm_lib.api.track import track_all
-    from clmsm_lib.api.views import WIDTH, grid_page, grid_rows, grid_text
+    from clmsm_lib.app.track import track_all
+    from clmsm_lib.app.views import WIDTH, grid_page, grid_rows, grid_text
     from clmsm_lib.data.procedures import entries_of, files_of
 
     path = _source(file)
@@ -124,7 +124,7 @@ def align(
     steps_field: StepsField = "",
 ) -> None:
     """Match the actions of two versions of a procedure."""
-    from clmsm_lib.api.align import align as aligned
+    from clmsm_lib.app.align import align as aligned
     from clmsm_lib.data.procedures import entry_of, files_of
 
     view = _chosen(view, out, [*files_of(first), *files_of(second)])

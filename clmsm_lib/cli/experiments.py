@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import clmsm_lib
-from clmsm_lib.api.views import printable
+from clmsm_lib.app.views import printable
 
 _SPACY = "spacy"
 
@@ -113,7 +113,7 @@ def retrain(
     shape: Shape = "text",
 ) -> None:
     """Train a shipped model again, or the best system, and score it."""
-    from clmsm_lib.pipeline import retraining
+    from clmsm_lib.app import retraining
 
     _print(retraining.retrain(clmsm_lib.Run.open(profile, overrides or ()), name, out, publish), shape)
 
@@ -219,7 +219,8 @@ def settings(profile: Profile = "quick", overrides: Overrides = None) -> None:
 def status(data_dir: DataFolder = None) -> None:
     """Say what is at hand, and how to get the rest."""
     from clmsm_lib.data import catalog
-    from clmsm_lib.data.catalog import CATALOG, has_parser
+    from clmsm_lib.data.catalog import CATALOG
+    from clmsm_lib.data.spacy_model import has_parser
 
     for name, data_set in CATALOG.items():
         missing = f"missing. {data_set.origin or f'Run `clmsm data fetch {name}`'}"
@@ -234,7 +235,8 @@ def fetch(
 ) -> None:
     """Download what is missing into the cache."""
     from clmsm_lib.data import catalog
-    from clmsm_lib.data.catalog import CATALOG, install_parser
+    from clmsm_lib.data.catalog import CATALOG
+    from clmsm_lib.data.spacy_model import install_parser
 
     for name in names or [_SPACY, *(name for name, each in CATALOG.items() if each.files)]:
         if name == _SPACY:

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from clmsm_lib.data.catalog import parser
 from clmsm_lib.data.files import read_json
+from clmsm_lib.data.spacy_model import parser
 from clmsm_lib.errors import InputError
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import RESUMABLE, digest_of, replacing

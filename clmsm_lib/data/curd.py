@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 from clmsm_lib.data.files import known_layout
 from clmsm_lib.data.roles import Annotated, Fate, Kind, Role, holder_kind
-from clmsm_lib.data.where import Questioned, Scene, Vessel, questioned
+from clmsm_lib.data.where import Scene, Vessel, WhereLabels, where_labels
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import Procedure
 
@@ -29,7 +29,7 @@ _UTENSIL = re.compile(
 )
 
 
-def read_curd(folder: Path) -> list[Questioned]:
+def read_curd(folder: Path) -> list[WhereLabels]:
     """The recipes that give a question. The entities are the listed ingredients whose names are unique."""
     return [recipe for recipe in _each_file(folder, _recipe) if recipe.questions]
 
@@ -48,7 +48,7 @@ def _each_file(folder: Path, read: Callable[[str, Lines], T]) -> Iterator[T]:
             )
 
 
-def _recipe(name: str, lines: Lines) -> Questioned:
+def _recipe(name: str, lines: Lines) -> WhereLabels:
     kitchen, ingredients, steps, scenes = _Kitchen(), [], [], []
     for text, commands in lines:
         if all(command.startswith("create_ing") for command in commands):
@@ -62,7 +62,7 @@ def _recipe(name: str, lines: Lines) -> Questioned:
             scenes.append(kitchen.play(commands))
     times = Counter(own.lower() for own in kitchen.listed)
     procedure = Procedure(tuple(steps), name.replace("-", " "), tuple(ingredients), name, name)
-    return questioned(procedure, [own for own in kitchen.listed if own and times[own.lower()] == 1], scenes)
+    return where_labels(procedure, [own for own in kitchen.listed if own and times[own.lower()] == 1], scenes)
 
 
 def _name(line: str) -> str:

@@ -22,7 +22,7 @@ class Question(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Questioned:
+class WhereLabels:
     """A procedure's grid, to train on, and its questions, to score by."""
 
     grid: Grid
@@ -68,7 +68,7 @@ def is_named(entity: str, step: str) -> bool:
     return not set(words_of(step)).isdisjoint(map(head_of, own))
 
 
-def questioned(procedure: Procedure, entities: Sequence[str], scenes: Sequence[Scene]) -> Questioned:
+def where_labels(procedure: Procedure, entities: Sequence[str], scenes: Sequence[Scene]) -> WhereLabels:
     """From a scene for each step. A vessel is unknown until the text has named it."""
     tracks = []
     for entity in entities:
@@ -79,7 +79,7 @@ def questioned(procedure: Procedure, entities: Sequence[str], scenes: Sequence[S
             for step, scene in enumerate(scenes, start=1)
         ]
         tracks.append(Track(entity, (UNKNOWN, *states)))
-    return Questioned(Grid(procedure, tuple(tracks)), tuple(_questions(procedure.steps, entities, scenes)))
+    return WhereLabels(Grid(procedure, tuple(tracks)), tuple(_questions(procedure.steps, entities, scenes)))
 
 
 def _as_written(vessel: str, steps: Iterable[str]) -> str:

@@ -7,13 +7,13 @@ from typing import Any
 
 from clmsm_lib.data.files import known_layout, read_json
 from clmsm_lib.data.roles import STUFF, Annotated, Kind, Role, holder_kind
-from clmsm_lib.data.where import Question, Questioned, head_of
+from clmsm_lib.data.where import Question, WhereLabels, head_of
 from clmsm_lib.procedure import UNKNOWN, Grid, Procedure, Track
 
 _REAGENT, _VESSELS = "rg", ("loc", "d")
 
 
-def read_xwlp(folder: Path) -> list[Questioned]:
+def read_xwlp(folder: Path) -> list[WhereLabels]:
     """The protocols that give a question. In the grids, a reagent stays put until it is transferred again."""
     protocols = []
     for path in sorted(folder.glob("*/[!.]*.peg")):
@@ -22,7 +22,7 @@ def read_xwlp(folder: Path) -> list[Questioned]:
     return [protocol for protocol in protocols if protocol.questions]
 
 
-def _protocol(graph: dict[str, Any], name: str) -> Questioned:
+def _protocol(graph: dict[str, Any], name: str) -> WhereLabels:
     title, *steps = sentences = graph["graph"]["sentences"]
     nodes = {node["id"]: node["data"] for node in graph["nodes"]}
     last = {(entity, step): places for entity, step, places in _transfers(nodes, sentences) if step}
@@ -38,7 +38,7 @@ def _protocol(graph: dict[str, Any], name: str) -> Questioned:
             states.append(next(iter(last.get((entity, step), states[-1:])), UNKNOWN))
         tracks.append(Track(entity, tuple(states)))
     procedure = Procedure(tuple(steps), title, id=name, topic=name)
-    return Questioned(Grid(procedure, tuple(tracks)), tuple(questions))
+    return WhereLabels(Grid(procedure, tuple(tracks)), tuple(questions))
 
 
 def _transfers(nodes: dict[str, Any], sentences: list[str]) -> Iterator[tuple[str, int, tuple[str, ...]]]:

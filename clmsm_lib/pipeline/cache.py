@@ -115,7 +115,7 @@ class NamedModel:
 
     @cached_property
     def path(self) -> Path:
-        from clmsm_lib.training.encoders import locate_model
+        from clmsm_lib.training.hub import locate_model
 
         return locate_model(self.name)
 

@@ -5,23 +5,20 @@ Each takes its settings from `run`, by default `Run.open()`. Work that the cache
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from clmsm_lib import shipped
 from clmsm_lib.config import VARIANTS, TrackerKind
 from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.corpus.triplets import FEW_TRIPLETS, WAYS_OUT, export_triplets, read_triplets
 from clmsm_lib.data import catalog
-from clmsm_lib.data.grids import read_grids
-from clmsm_lib.data.procedures import STANDARD_INPUT
 from clmsm_lib.data.propara import read_rows
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.intervals import Estimate, Measurement
 from clmsm_lib.pipeline.cache import Input, Source, Stage
 from clmsm_lib.pipeline.run import Run, outputs_folder
-from clmsm_lib.pipeline.stages import alignment, pretraining, squad, tracking, world
+from clmsm_lib.pipeline.stages import alignment, pretraining, squad, tracking
 from clmsm_lib.pipeline.stages import corpus as corpora
 from clmsm_lib.pipeline.stages.tracking import TrackingData
 from clmsm_lib.pipeline.systems import Encoder, System
@@ -32,7 +29,6 @@ from clmsm_lib.storage import (
     MANIFEST,
     check_not_input,
     check_replaceable,
-    manifest_of,
     output_folder,
     read_versioned,
 )
@@ -46,7 +42,6 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 Method = str | Callable[..., Any]
 _TRACKING_TASKS = ("propara", "npn", "r2vq", *tracking.WHERE_READERS)
-_SHIPPED = {"default": "tracker", "aqa": "aqa"}
 _WITHOUT_TRIPLETS = ("untouched", "recipes", "recipes-continued", "msm")
 
 
@@ -196,6 +191,8 @@ def finetune(
     before a tracker whose encoder is not frozen. `name` is the system's name in results. With `out`, only
     the first seed's model is trained, and is copied there.
     """
+    from clmsm_lib.app.teaching import own_tracker
+
     run = run or Run.open()
     if out is not None:
         file = None if task in ("squad", "ara", *_TRACKING_TASKS) else task
@@ -208,7 +205,7 @@ def finetune(
     elif isinstance(task, TrackingData) or task in _TRACKING_TASKS:
         system, kind = _tracker(_tracking_data(task, run), start, method, after_squad, seeds, run), "tracker"
     else:
-        system, kind = _own_tracker(Path(task), start if encoder else None, run), "tracker"
+        system, kind = own_tracker(Path(task), start if encoder else None, run), "tracker"
     if out is None:
         run.build(*system.stages.values())
     elif system.model:
@@ -233,8 +230,10 @@ def evaluate(
     With the `task` `curd` or `xwlp`, each system is a trained tracker: "default", "aqa", or a folder. They
     are scored as they are, and then the rule that everything is in the vessel named last. None is recorded.
     """
+    from clmsm_lib.app.scoring import where_results
+
     if task is not None:
-        return scores_table(_questioned(systems or ["default"], task, split or "dev", intervals))
+        return scores_table(where_results(systems or ["default"], task, split or "dev", intervals))
     found = []
     for each in systems:
         if not isinstance(each, System | Encoder):
@@ -252,21 +251,6 @@ def evaluate(
         else:
             system.run.build(*system.stages.values())
     return scores_table(found)
-
-
-def as_trained(model: PathLike, data: TrackingData, *, run: Run | None = None) -> System:
-    """A tracker on data that it does not learn from: "default", "aqa", a folder, or what `finetune` gave."""
-    is_shipped = isinstance(model, str) and model in _SHIPPED
-    folder = shipped.folder(_SHIPPED[str(model)]) if is_shipped else Path(model).expanduser().resolve()
-    if (about := manifest_of(folder)).get("format") not in ("tracker", "case base"):
-        raise InputError(
-            f"There is no tracker {os.fspath(model)!r}. "
-            f"Choose {', '.join(_SHIPPED)}, or a tracker's folder that `clmsm finetune` made."
-        )
-    name = model.name if isinstance(model, System) else str(model) if is_shipped else folder.name
-    base = f"{Path(about['adapters']['base']).name}, adapters" if "adapters" in about else "as stored"
-    stages = {about.get("seed", 0): tracking.applied(data, Source(name, folder))}
-    return System(run or Run.open(), name, data, stages, base, lambda: "no further training")
 
 
 def results(run: Run | str | None = None) -> "DataFrame":
@@ -347,7 +331,9 @@ def _aligner(start: Encoder, method: Method, seeds: Sequence[int], run: Run) -> 
     )
     seeds = seeds if epochs else [0]
     stages = {seed: alignment.cross_validated(source, name, start.weights, epochs, seed) for seed in seeds}
-    model = alignment.matcher(source, start.weights, settings.pairwise_epochs, seeds[0])
+    from clmsm_lib.app.aligner_training import matcher
+
+    model = matcher(source, start.weights, settings.pairwise_epochs, seeds[0])
 
     def budget() -> str:
         return start.budget() + f"; frozen, {epochs} epochs" * bool(epochs)
@@ -406,24 +392,6 @@ def _tracker(
     )
 
 
-def _own_tracker(file: Path, start: Encoder | None, run: Run) -> System:
-    if file != STANDARD_INPUT and not file.exists():
-        raise InputError(
-            f"There is no task or file '{file}'. "
-            "Choose squad, propara, npn, curd, xwlp, ara, or a file of grids."
-        )
-    if not (grids := [grid for grid in read_grids(file) if grid.tracks]):
-        raise InputError(f"{file} labels no entity. Correct the output of `clmsm track --format json`.")
-    source = Source("shipped tracker", shipped.folder("tracker"))
-    data = TrackingData("own", file.name, source, lambda: [{"train": grids}], splits={})
-    settings, seed = run.settings.best.own_data, run.settings.seeds[0]
-    weights = start.weights if start else source
-    stage = tracking.trained(data, "one-pass" if start else None, weights, settings, run.settings.speed, seed)
-    stage = replace(stage, code=(stage.code, [asdict(grid) for grid in grids]))
-    stage = stage if start else world.taught(stage, grids, run.settings.speed, settings)
-    return System(run, "own", data, {seed: stage}, model=stage)
-
-
 def _scored_file(file: Path, split: str, intervals: bool) -> Result:
     rows, data = read_rows(file), tracking.propara(Source("propara", catalog.fetch("propara")))
     try:
@@ -432,22 +400,10 @@ def _scored_file(file: Path, split: str, intervals: bool) -> Result:
         raise InputError(f"{file} does not fit the {split} split. {error}") from None
     if split != "test":
         note("Outside the test split, the sentence-level scores are unofficial.")
-    return _unrecorded(data, file.name, split, measured, intervals)
+    return unrecorded(data, file.name, split, measured, intervals)
 
 
-def _questioned(models: Iterable[PathLike], task: str, split: str, intervals: bool) -> list[Result]:
-    from clmsm_lib.tracking.baselines import last_named_vessel
-
-    if task not in tracking.WHERE_READERS:
-        raise InputError(f"{task!r} has no where-questions. Choose {' or '.join(tracking.WHERE_READERS)}.")
-    data = tracking.where(Source(task, catalog.fetch(task)), parts=[split])
-    if not data.grids(split):
-        raise InputError(f"{data.label} has no questions in a split {split!r}. Choose train, dev or test.")
-    systems = [*(as_trained(model, data) for model in models), finetune(data, method=last_named_vessel)]
-    return [_unrecorded(data, each.name, split, each.measure(split), intervals) for each in systems]
-
-
-def _unrecorded(
+def unrecorded(
     data: TrackingData, name: str, split: str, measured: dict[str, Measurement], intervals: bool
 ) -> Result:
     nan = float("nan")

@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from clmsm_lib.pretraining.masking import Masked
-from clmsm_lib.training.encoders import dropout, first_position
+from clmsm_lib.training.dropout import dropout
+from clmsm_lib.training.encoders import first_position
 
 ARCHITECTURES = ("bert", "roberta", "xlm-roberta")
 """Those whose layers `PackedLayers` knows."""

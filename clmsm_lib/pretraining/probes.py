@@ -21,7 +21,8 @@ from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.objectives import OBJECTIVES
 from clmsm_lib.pretraining.packing import pack
 from clmsm_lib.pretraining.vocabulary import sample_of
-from clmsm_lib.training.encoders import best_device, load_tokenizer
+from clmsm_lib.training.devices import best_device
+from clmsm_lib.training.encoders import load_tokenizer
 from clmsm_lib.training.schedule import split_by_tokens
 
 _TOKENS_A_PASS = 2048

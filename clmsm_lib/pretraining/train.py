@@ -26,7 +26,8 @@ from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.objectives import MLM, OBJECTIVES, Objective
 from clmsm_lib.pretraining.vocabulary import columns_of, token_counts
 from clmsm_lib.storage import MANIFEST, RESUMABLE, SNAPSHOTS, write_text, write_versioned
-from clmsm_lib.training.encoders import load_tokenizer, set_dropout, window
+from clmsm_lib.training.dropout import set_dropout
+from clmsm_lib.training.encoders import load_tokenizer, window
 from clmsm_lib.training.loop import History, Task, train
 
 FORMAT, VERSION = "pre-trained encoder", 1

@@ -1,17 +1,13 @@
 """From scores to states that are consistent: nothing moves before it exists."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import pairwise, starmap
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from clmsm_lib.config import Decoding
-from clmsm_lib.data.propara import by_participant, rows_of
-from clmsm_lib.metrics.propara import Answers, precision_and_recall, summarise
+from clmsm_lib.config import Section
 from clmsm_lib.procedure import ABSENT, Grid, Procedure, Track, kind_of_change
 
 NOT_YET, GONE, STAYS, MOVES, CREATED, DESTROYED = TAGS = range(6)
@@ -21,9 +17,6 @@ _NEXT = {NOT_YET: (NOT_YET, CREATED), GONE: (GONE, CREATED), DESTROYED: (GONE, C
 MAY_FOLLOW = np.array([[after in _NEXT.get(before, _PRESENT_BEFORE) for after in TAGS] for before in TAGS])
 MAY_START = np.array([tag != GONE for tag in TAGS])
 _CERTAIN = 1 - 1e-6
-_CANDIDATES = 10  # for each entity: its commonest drawn tracks, and as many with their likeliest places
-
-Tracks = tuple[Track, ...]
 
 
 class Stay(NamedTuple):
@@ -144,6 +137,16 @@ class GridScores:
         return list(zip(stays, scores, strict=True))
 
 
+class Decoding(Section):
+    """How a one-pass tracker's scores become a grid. The first two are added to log-scores."""
+
+    move_bonus: float = 0
+    unknown_penalty: float = 0
+    slope: float = 1
+    """With `intercept`, turns the log-odds of an event into those of its confidence."""
+    intercept: float = 0
+
+
 def decode(scored: GridScores, procedure: Procedure, entities: Sequence[str], settings: Decoding) -> Grid:
     """The best legal tags, and then the best places for the stays between them."""
     bonus = settings.move_bonus * np.eye(len(TAGS))[MOVES]
@@ -162,64 +165,3 @@ def decode(scored: GridScores, procedure: Procedure, entities: Sequence[str], se
 def _calibrated(chances: np.ndarray, settings: Decoding) -> np.ndarray:
     odds = (chances / (1 - chances)) ** settings.slope * np.exp(settings.intercept)
     return odds / (1 + odds)
-
-
-def consensus(
-    members: Sequence[GridScores], procedure: Procedure, entities: Sequence[str], draws: int
-) -> Grid:
-    """The grid that agrees best with what several networks think possible (minimum Bayes risk decoding).
-
-    The likeliest grid lacks the highest expected score, since a nearly right answer earns part of the
-    credit. So `draws` grids from each member stand in for the unknown gold one, and one entity's track is
-    changed at a time, while that gains.
-    """
-    rng = np.random.default_rng(0)
-    pairs = [pair for scored in members for pair in _draw(scored, entities, draws, rng)]
-    drawn, likeliest = zip(*pairs, strict=True)
-    candidates = [_commonest(likeliest, who) + _commonest(drawn, who) for who in range(len(entities))]
-
-    def answers(tracks: Tracks) -> tuple[Answers, ...]:
-        return summarise(by_participant(rows_of([Grid(procedure, tracks)]))[procedure.id])
-
-    references = [Counter(own) for own in zip(*map(answers, drawn), strict=True)]
-
-    @cache
-    def credit(question: int, given: Answers) -> float:
-        return sum(
-            count * sum(precision_and_recall(each, given)) for each, count in references[question].items()
-        )
-
-    @cache
-    def agreement(tracks: Tracks) -> float:
-        return sum(credit(question, given) for question, given in enumerate(answers(tracks)))
-
-    best, previous = tuple(own[0] for own in candidates), None
-    while best != previous:
-        previous = best
-        for who, own in enumerate(candidates):
-            best = max([best, *((*best[:who], track, *best[who + 1 :]) for track in own)], key=agreement)
-    return Grid(procedure, best)
-
-
-def _commonest(grids: Sequence[Tracks], who: int) -> list[Track]:
-    return [track for track, _ in Counter(tracks[who] for tracks in grids).most_common(_CANDIDATES)]
-
-
-def _draw(
-    scored: GridScores, entities: Sequence[str], draws: int, rng: np.random.Generator
-) -> Iterator[tuple[Tracks, Tracks]]:
-    """Each drawn grid, and the same events with their likeliest places."""
-
-    def track(name: str, stays: list[Stay], scores: np.ndarray) -> Track:
-        places = [scored.places[place] for place in places_of(stays, scores)]
-        return Track(name, states_in(stays, places, scored.tags.shape[1]))
-
-    paths = np.stack([drawn_paths(own, scored.transitions, draws, rng) for own in scored.tags], axis=1)
-    for tags, count in zip(*np.unique(paths, axis=0, return_counts=True), strict=True):
-        located = list(zip(entities, scored.located(tags.tolist()), strict=True))
-        likeliest = tuple(track(name, stays, scores) for name, (stays, scores) in located)
-        for _ in range(count):
-            noisy = (
-                (name, stays, scores + rng.gumbel(size=scores.shape)) for name, (stays, scores) in located
-            )
-            yield tuple(starmap(track, noisy)), likeliest

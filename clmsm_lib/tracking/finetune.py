@@ -1,27 +1,25 @@
 """Training either neural tracker."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 from transformers import AutoModelForQuestionAnswering
 
-from clmsm_lib.config import Course, OnePassSettings, Speed, TrackerKind, TrackerSettings, TslmSettings
+from clmsm_lib.config import OnePassSettings, Speed, TrackerKind, TrackerSettings, TslmSettings
 from clmsm_lib.errors import InputError
-from clmsm_lib.procedure import ABSENT, UNLABELLED, BatchTracker, Grid, Track
+from clmsm_lib.procedure import UNLABELLED, BatchTracker, Grid
 from clmsm_lib.tracking.one_pass import OnePass
 from clmsm_lib.tracking.stored import NeuralTracker
 from clmsm_lib.tracking.tslm import Tslm, mixed
-from clmsm_lib.training.encoders import load_model, load_tokenizer, set_dropout
+from clmsm_lib.training.dropout import set_dropout
+from clmsm_lib.training.encoders import load_model, load_tokenizer
 from clmsm_lib.training.loop import History, Task, Update, train
 from clmsm_lib.training.schedule import examples_of, of_like_length
-
-_THINNED, _MERGED = 0.12, 0.25  # shares of the shipped tracker's updates
 
 
 def new_tracker(kind: TrackerKind, encoder: Path, sparse: bool, seed: int = 0) -> NeuralTracker:
@@ -104,55 +102,3 @@ def _tslm_updates(model: Tslm, grids: Sequence[Grid], settings: TslmSettings, se
     else:
         groups = [[example] for example in examples]
     return [Update(group, sum(example.tokens for example in group)) for group in groups]
-
-
-@dataclass(frozen=True)
-class Answers:
-    """A gold grid, with other people's answers if there are any."""
-
-    gold: Grid
-    others: Sequence[Grid] = ()
-
-
-def train_on_answers(
-    model: OnePass,
-    answered: Sequence[Answers],
-    course: Course,
-    speed: Speed,
-    seed: int,
-    folder: Path,
-    validate: Callable[[BatchTracker], float],
-) -> list[float]:
-    """Train in place, varying the procedures as users do. Returns each epoch's validation score."""
-    set_dropout(model, in_attention=False)
-
-    def update(number: int, *_: int) -> Update:
-        own = answered[examples_of(number, len(answered), 1, seed)[0]]
-        rng = np.random.default_rng([seed, number, 1])
-        grid = thinned(own.gold, rng) if rng.random() < _THINNED else own.gold
-        if not own.others and rng.random() < _MERGED:
-            grid = merged(grid, rng)
-        examples = model.examples(grid, own.others)
-        return Update([examples], examples[0].tokens)
-
-    updates = course.epochs * len(answered)
-    task = Task("tracker", model, update, updates, len(answered), seed, lambda: validate(model.track_all))
-    history = train(task, course.optimiser, speed, folder)
-    return [row["validation"] for row in history if "validation" in row]
-
-
-def thinned(grid: Grid, rng: np.random.Generator) -> Grid:
-    """With only one or two of its entities, as a user may ask."""
-    kept = rng.permutation(len(grid.tracks))[: rng.integers(1, 3)]
-    return replace(grid, tracks=tuple(grid.tracks[index] for index in kept))
-
-
-def merged(grid: Grid, rng: np.random.Generator) -> Grid:
-    """With some steps joined, as in a recipe written in paragraphs; unless that hides a whole lifetime."""
-    steps = grid.procedure.steps
-    cuts = [0, *(cut for cut in range(1, len(steps)) if rng.random() < 0.5), len(steps)]
-    tracks = tuple(Track(track.name, tuple(track.states[cut] for cut in cuts)) for track in grid.tracks)
-    if any(set(track.states) == {ABSENT} for track in tracks):
-        return grid
-    joined = tuple(" ".join(steps[start:end]) for start, end in pairwise(cuts))
-    return Grid(replace(grid.procedure, steps=joined), tracks)

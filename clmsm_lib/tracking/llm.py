@@ -18,7 +18,8 @@ from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import ABSENT, UNKNOWN, Grid, Procedure, Track, aliases
 from clmsm_lib.storage import digest_of, read_versioned, write_versioned
 from clmsm_lib.tracking.baselines import no_change
-from clmsm_lib.training.encoders import best_device, load_model, load_tokenizer
+from clmsm_lib.training.devices import best_device
+from clmsm_lib.training.encoders import load_model, load_tokenizer
 
 Messages = list[dict[str, str]]
 Chat = Callable[[Messages, int], str]

@@ -9,9 +9,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, gelu
 
-from clmsm_lib.config import Adapters, Decoding
 from clmsm_lib.procedure import Grid, Procedure, Query, Track
-from clmsm_lib.tracking.decoding import CREATED, DESTROYED, MAY_FOLLOW, MAY_START, TAGS, GridScores, decode
+from clmsm_lib.tracking.adapters import Adapters
+from clmsm_lib.tracking.decoding import (
+    CREATED,
+    DESTROYED,
+    MAY_FOLLOW,
+    MAY_START,
+    TAGS,
+    Decoding,
+    GridScores,
+    decode,
+)
 from clmsm_lib.tracking.reading import (
     LONGEST_PLACE,
     OFFSETS,

@@ -13,14 +13,8 @@ from transformers import AutoModelForQuestionAnswering
 from clmsm_lib.config import Speed, SquadSettings
 from clmsm_lib.data.squad import Question
 from clmsm_lib.metrics.accuracy import exact_match_and_f1
-from clmsm_lib.training.encoders import (
-    last_hidden,
-    load_model,
-    load_tokenizer,
-    save_encoder,
-    set_dropout,
-    window,
-)
+from clmsm_lib.training.dropout import set_dropout
+from clmsm_lib.training.encoders import last_hidden, load_model, load_tokenizer, save_encoder, window
 from clmsm_lib.training.loop import History, Task, Update, train
 from clmsm_lib.training.schedule import examples_of, split_by_tokens, updates_per_epoch
 

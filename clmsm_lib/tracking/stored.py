@@ -6,19 +6,14 @@ from typing import Any
 import torch
 from safetensors.torch import save_file
 
-from clmsm_lib.config import Adapters, Decoding
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
+from clmsm_lib.tracking.adapters import Adapters, add_adapters
+from clmsm_lib.tracking.decoding import Decoding
 from clmsm_lib.tracking.one_pass import OnePass
 from clmsm_lib.tracking.tslm import Tslm
-from clmsm_lib.training.encoders import (
-    add_adapters,
-    best_device,
-    load_model,
-    load_tokenizer,
-    load_weights,
-    locate_model,
-    save_encoder,
-)
+from clmsm_lib.training.devices import best_device
+from clmsm_lib.training.encoders import load_model, load_tokenizer, load_weights, save_encoder
+from clmsm_lib.training.hub import locate_model
 
 FORMAT, VERSION = "tracker", 1
 _HEADS = "heads.safetensors"

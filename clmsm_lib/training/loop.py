@@ -26,7 +26,7 @@ from clmsm_lib.config import Optimiser, Speed
 from clmsm_lib.errors import InputError
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import RESUMABLE, replacing
-from clmsm_lib.training.encoders import best_device
+from clmsm_lib.training.devices import best_device
 from clmsm_lib.training.schedule import rate_factor
 
 _UPDATES_BETWEEN_GPU_READS = 20  # reading a loss makes the host wait for the device

@@ -5,10 +5,10 @@ import pytest
 from clmsm_lib import Event, Grid, Procedure, Track, shipped
 from clmsm_lib.analogy.explanation import precedent
 from clmsm_lib.analogy.tracker import fit_weights, load_case_base, with_confidences
+from clmsm_lib.app.retraining import retrain
 from clmsm_lib.data.propara import read_split, rows_of
 from clmsm_lib.metrics.calibration import calibration
 from clmsm_lib.metrics.propara import measure
-from clmsm_lib.pipeline.retraining import retrain
 from clmsm_lib.storage import MANIFEST, read_versioned
 
 SEEPING = ["The oil seeps from the tank to the ditch."], ["oil"]

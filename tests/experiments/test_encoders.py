@@ -9,7 +9,8 @@ from clmsm_lib import InputError, evaluate, finetune, pretrain, track
 from clmsm_lib.pretraining.masking import Vocabulary, mask, step_mask
 from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.packing import pack
-from clmsm_lib.training.encoders import add_adapters, load_model, load_tokenizer, window
+from clmsm_lib.tracking.adapters import add_adapters
+from clmsm_lib.training.encoders import load_model, load_tokenizer, window
 
 FAMILIES = ["distilbert", "mpnet", "modernbert", "deberta", "deberta-v2"]
 POSITIONS = 98

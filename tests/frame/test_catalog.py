@@ -8,7 +8,7 @@ import pytest
 
 from clmsm_lib import InputError
 from clmsm_lib.cli.experiments import fetch
-from clmsm_lib.data import catalog
+from clmsm_lib.data import catalog, downloads
 from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.tracking import cooking_data
@@ -35,7 +35,7 @@ def upstream(tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=served))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     monkeypatch.setenv("CLMSM_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(catalog, "_unreachable", set())
+    monkeypatch.setattr(downloads, "_unreachable", set())
 
     def point(name, file=None):
         monkeypatch.delenv("CLMSM_DATA", raising=False)

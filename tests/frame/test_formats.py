@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from clmsm_lib import InputError
+from clmsm_lib.app.world.tracker import load_world
 from clmsm_lib.config import SquadSettings
 from clmsm_lib.data.squad import Question
 from clmsm_lib.metrics.intervals import Estimate
@@ -21,7 +22,6 @@ from clmsm_lib.report.study import Study
 from clmsm_lib.storage import MANIFEST, read_versioned
 from clmsm_lib.tracking.squad import Answerer
 from clmsm_lib.training.encoders import load_tokenizer
-from clmsm_lib.world.tracker import load_world
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

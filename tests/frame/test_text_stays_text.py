@@ -13,7 +13,8 @@ from clmsm_lib import Grid, InputError, Procedure, Track
 from clmsm_lib.corpus.names import write_vectors
 from clmsm_lib.report.figures import grid_figure
 from clmsm_lib.report.tables import table
-from clmsm_lib.training.encoders import load_model, load_tokenizer, locate_model
+from clmsm_lib.training.encoders import load_model, load_tokenizer
+from clmsm_lib.training.hub import locate_model
 
 MARKUP, MATHEMATICS = "</script><b>bold</b>", r"$\nonsense{$"
 

@@ -13,7 +13,7 @@ from clmsm_lib.pretraining.masking import Vocabulary, mask, step_mask
 from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.objectives import clmsm_loss, masked_loss, triplet_loss
 from clmsm_lib.pretraining.packing import Layout, one_by_one, padded
-from clmsm_lib.training.encoders import dropout, set_dropout
+from clmsm_lib.training.dropout import dropout, set_dropout
 
 SIZES = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2}
 

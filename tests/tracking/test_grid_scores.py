@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy.special import expit, log_softmax, softmax
 
 from clmsm_lib import Grid, Procedure, Track
-from clmsm_lib.api.track import by_sentence
-from clmsm_lib.config import Decoding
+from clmsm_lib.app.consensus import consensus
+from clmsm_lib.app.track import by_sentence
 from clmsm_lib.metrics.calibration import fit_calibration
 from clmsm_lib.tracking import decoding as d
-from clmsm_lib.tracking.decoding import GridScores, consensus, decode
+from clmsm_lib.tracking.decoding import Decoding, GridScores, decode
 
 STEP = Procedure(("Water runs into the pots.",))
 LEGAL = np.where(d.MAY_FOLLOW, 0, -1e4)

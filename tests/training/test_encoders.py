@@ -7,8 +7,9 @@ import torch
 from huggingface_hub import constants
 
 from clmsm_lib import InputError, shipped
-from clmsm_lib.training.encoders import best_device, locate_model
-from clmsm_lib.training.lowest_layers import LowestLayers, lowest_layers
+from clmsm_lib.app.lowest_layers import LowestLayers, lowest_layers
+from clmsm_lib.training.devices import best_device
+from clmsm_lib.training.hub import locate_model
 
 CUDA_13 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"
 CUDA_12_6 = "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90"

@@ -10,7 +10,7 @@ from random import Random
 from typing import Any
 
 from clmsm_lib.data.ara import Action, ActionGraph, RecipePair
-from clmsm_lib.data.where import Questioned, Scene, Vessel, questioned
+from clmsm_lib.data.where import Scene, Vessel, WhereLabels, where_labels
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import UNKNOWN, Grid, Procedure, Track
 
@@ -75,7 +75,7 @@ def sample_cooking_grids(count: int, seed: int = 0) -> list[Grid]:
     ]
 
 
-def sample_questions(count: int) -> list[Questioned]:
+def sample_questions(count: int) -> list[WhereLabels]:
     """The same recipes, with where-questions."""
     found = []
     for grid in sample_cooking_grids(count):
@@ -85,7 +85,7 @@ def sample_questions(count: int) -> list[Questioned]:
             vessels = {name: Vessel(place, place) for name, place in places.items() if place != UNKNOWN}
             filled = [own for name, own in vessels.items() if own != scenes[-1].vessels.get(name)]
             scenes.append(Scene(vessels, filled))
-        found.append(questioned(grid.procedure, grid.entities, scenes[1:]))
+        found.append(where_labels(grid.procedure, grid.entities, scenes[1:]))
     return found
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from clmsm_lib.alignment.words import MARKED_FILE, marked_examples
 from clmsm_lib.data.ara import (
     RecipePair,
     Trainer,
@@ -22,7 +21,7 @@ from clmsm_lib.data.files import read_json
 from clmsm_lib.data.sample import sample_pairs
 from clmsm_lib.metrics.accuracy import alignment_tally
 from clmsm_lib.metrics.intervals import Measurement
-from clmsm_lib.pipeline.cache import Input, NamedModel, Source, Stage
+from clmsm_lib.pipeline.cache import Input, Source, Stage
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import RESUMABLE, write_json, write_versioned
 
@@ -31,10 +30,9 @@ if TYPE_CHECKING:
 
 ALIGNERS = ("pairwise", "best", "base", "extended", "cosine")
 """`best` is the pairwise aligner over an encoder that reads each sentence alone."""
-PREDICTIONS, CURVES, SCORES = "predictions.tsv", "curves.json", "scores.json"
+PREDICTIONS, CURVES = "predictions.tsv", "curves.json"
 CURVES_FORMAT = ("learning curves file", 1)
 _WAFFLES = "waffles"  # the dish whose 109 rows fit most figures in the CLMSM paper's Table 6
-_MARKED = Source("marked actions", MARKED_FILE)
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class AlignmentData:
 
     @property
     def gold(self) -> list[RecipePair]:
-        return _pairs(self.source)
+        return recipe_pairs(self.source)
 
     def file(self, split: str) -> str:
         return PREDICTIONS
@@ -66,12 +64,12 @@ class AlignmentData:
 
 
 @cache
-def _pairs(source: Source) -> list[RecipePair]:
+def recipe_pairs(source: Source) -> list[RecipePair]:
     return read_ara(source.found) if source.found else sample_pairs()
 
 
 @lru_cache(maxsize=2)
-def _frozen(folder: Path, by_sentence: bool) -> "FrozenEncoder":
+def frozen_encoder(folder: Path, by_sentence: bool) -> "FrozenEncoder":
     from clmsm_lib.alignment.features import FrozenEncoder
 
     return FrozenEncoder(folder, by_sentence)
@@ -88,7 +86,7 @@ def cross_validated(
         if not isinstance(method, str):
             return method
         assert encoder
-        frozen = _frozen(encoder.path, method == "best")
+        frozen = frozen_encoder(encoder.path, method == "best")
         if method == "cosine":
             return lambda _: partial(baselines.cosine, frozen)
         if method in ("pairwise", "best"):
@@ -97,7 +95,7 @@ def cross_validated(
         return partial(paper.train_paper, frozen, extended=extended, epochs=epochs, seed=seed, curve=curve)
 
     def build(folder: Path) -> None:
-        pairs, predicted, curves = _pairs(source), [], {}
+        pairs, predicted, curves = recipe_pairs(source), [], {}
         for number, dish in enumerate(bar(dishes_of(pairs), "Aligning")):
             fold, curve_file = (folder / RESUMABLE / f"{number}.{suffix}" for suffix in ("tsv", "json"))
             if not fold.exists():
@@ -112,28 +110,3 @@ def cross_validated(
 
     name, inputs = method if isinstance(method, str) else "fitted", (source, *filter(None, [encoder]))
     return Stage(f"ara-{name}", build, {"epochs": epochs, "seed": seed}, inputs, code=method)
-
-
-def matcher(source: Source, encoder: Input, epochs: int, seed: int) -> Stage:
-    """An aligner and its action finder, trained on all of ARA and stored for `align`."""
-
-    def build(folder: Path) -> None:
-        from clmsm_lib.alignment.matching import save_matcher, train_matcher
-
-        marked = [graph for graphs in marked_examples().values() for graph in graphs]
-        trained = train_matcher(_frozen(encoder.path, True), _pairs(source), marked, epochs, seed)
-        is_published = isinstance(encoder, NamedModel) and not Path(encoder.name).expanduser().is_dir()
-        save_matcher(trained, folder, encoder.name if is_published else None, source.label)
-
-    return Stage("aligner", build, {"epochs": epochs, "seed": seed}, (source, encoder, _MARKED))
-
-
-def matcher_scores(source: Source, encoder: Input, epochs: int) -> Stage:
-    """How the action finder and the aligner fare together, on dishes and texts that they never saw."""
-
-    def build(folder: Path) -> None:
-        from clmsm_lib.alignment.matching import cross_validate
-
-        write_json(folder / SCORES, cross_validate(_frozen(encoder.path, True), _pairs(source), epochs))
-
-    return Stage("aligner-scores", build, {"epochs": epochs}, (source, encoder, _MARKED))

@@ -42,7 +42,7 @@ def named_encoder(name: str) -> Input:
 
 
 def _write_tiny(folder: Path) -> None:
-    from clmsm_lib.training.encoders import write_tiny_encoder
+    from clmsm_lib.training.tiny import write_tiny_encoder
 
     procedures = [*(grid.procedure for grid in sample_processes("train")), *sample_recipes(300)]
     write_tiny_encoder((text for p in procedures for text in (p.title, *p.ingredients, *p.steps)), folder)

@@ -66,7 +66,7 @@ def answers(source: Source, model: Stage | None, settings: SquadSettings) -> Sta
 
     def build(folder: Path) -> None:
         from clmsm_lib.tracking.squad import Answerer, best_threshold
-        from clmsm_lib.training.encoders import best_device
+        from clmsm_lib.training.devices import best_device
 
         asked = questions(source, "dev", settings.dev_questions)
         if model is None:

@@ -11,7 +11,6 @@ import numpy as np
 from clmsm_lib.config import TINY, LlmSettings, Speed, TrackerKind, TrackerSettings
 from clmsm_lib.data.cooking import arrivals, read_koala, read_npn, read_r2vq_questions
 from clmsm_lib.data.curd import read_curd
-from clmsm_lib.data.labelled import labelled_file, labelled_grids
 from clmsm_lib.data.propara import (
     Row,
     Split,
@@ -23,7 +22,7 @@ from clmsm_lib.data.propara import (
     write_actions,
 )
 from clmsm_lib.data.sample import sample_cooking_grids, sample_processes, sample_questions
-from clmsm_lib.data.where import Questioned
+from clmsm_lib.data.where import WhereLabels
 from clmsm_lib.data.xwlp import read_xwlp
 from clmsm_lib.metrics.accuracy import location_accuracy, location_change_f1, questions_of
 from clmsm_lib.metrics.intervals import Measurement
@@ -32,9 +31,9 @@ from clmsm_lib.metrics.where import MEAN, measure_where
 from clmsm_lib.pipeline.cache import Input, NamedModel, Source, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.corpus import named_encoder
-from clmsm_lib.procedure import UNKNOWN, UNLABELLED, BatchTracker, Grid, Query, Track, Tracker, topic_folds
+from clmsm_lib.procedure import UNKNOWN, UNLABELLED, BatchTracker, Grid, Track, Tracker, topic_folds
 from clmsm_lib.progress import note
-from clmsm_lib.storage import WORLD, cache_folder, manifest_of
+from clmsm_lib.storage import cache_folder
 
 EXCHANGES = "exchanges.json"
 WHERE_READERS = {"curd": read_curd, "xwlp": read_xwlp}
@@ -223,7 +222,7 @@ def cooking_data(run: Run) -> list[TrackingData]:
 
 
 @cache
-def where_questions(source: Source) -> dict[str, Questioned]:
+def where_questions(source: Source) -> dict[str, WhereLabels]:
     """By the procedure's id."""
     found = WHERE_READERS[source.name](source.found) if source.found else sample_questions(_SAMPLE_RECIPES)
     return {each.grid.procedure.id: each for each in found}
@@ -259,15 +258,6 @@ def where(
     task = "sample-" * source.is_sample + source.name
     tokens = {kind: 4_000 * max(1, folds) * each for kind, each in _TOKENS_A_LABEL.items()}
     return TrackingData(task, source.label, source, load, score, MEAN, splits, sparse, tokens)
-
-
-def labelled(name: str) -> TrackingData:
-    """One of the two sets of model-labelled procedures."""
-    label = "idiomatic " * (name == "idiomatic") + "model-labelled procedures"
-    source = Source(name, labelled_file("test", name).parent, f"{name}.*.jsonl")
-    return TrackingData(
-        name, label, source, lambda: [{each: labelled_grids(each, name) for each in ("train", "dev", "test")}]
-    )
 
 
 def trained(
@@ -326,32 +316,6 @@ def fitted(data: TrackingData, fit: Callable[[Sequence[Grid]], Tracker]) -> Stag
         "fitted", lambda folder: data.predict(lambda fold: one_by_one(fit(fold["train"])), folder)
     )
     return replace(stage, code=(stage.code, fit))
-
-
-def applied(data: TrackingData, model: Source) -> Stage:
-    """The predictions of a stored tracker or case base, which learns nothing from this data."""
-
-    @cache
-    def stored() -> BatchTracker:
-        if manifest_of(model.path).get("format") == "case base":
-            from clmsm_lib.analogy.tracker import load_case_base
-
-            return one_by_one(load_case_base(model.path).track)
-        from clmsm_lib.tracking.stored import load_tracker
-
-        return load_tracker(model.path).track_all
-
-    def build(folder: Path) -> None:
-        def track_all(queries: Sequence[Query]) -> list[Grid]:
-            return stored()(queries)
-
-        if (model.path / WORLD).is_dir():
-            from clmsm_lib.world.tracker import load_world
-
-            track_all = partial(load_world(model.path / WORLD).track_all, otherwise=track_all)
-        data.predict(lambda _: track_all, folder)
-
-    return data.stage("applied", build, model)
 
 
 def few_shot(data: TrackingData, settings: LlmSettings, shots: int) -> Stage:

@@ -1,0 +1,118 @@
+"""The lowest layers of a frozen encoder, under the world model and the entity proposer.
+
+Importing transformers takes longer than all the rest of a first answer, so RoBERTa is run without it.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from tokenizers import ByteLevelBPETokenizer, processors
+from torch import Tensor
+from torch.nn.functional import gelu, layer_norm, linear, scaled_dot_product_attention
+
+from clmsm_lib.data.files import read_json
+from clmsm_lib.training.devices import best_device
+from clmsm_lib.training.encoders import load_model, load_tokenizer, loading, window
+from clmsm_lib.training.hub import locate_model
+
+_ROBERTA_FILES = ("model.safetensors", "vocab.json", "merges.txt")
+
+
+class LowestLayers:
+    """`table` has the tokens' embeddings, and `window` is the most tokens that it reads at once."""
+
+    def __init__(self, folder: Path, layers: int) -> None:
+        self._encoder = load_model(folder, num_hidden_layers=layers).to(best_device()).eval()
+        self.tokenizer, self.window = load_tokenizer(folder), window(self._encoder)
+        self.table: Tensor = self._encoder.get_input_embeddings().weight.detach()
+
+    @torch.no_grad()
+    def __call__(self, ids: Sequence[int]) -> Tensor:
+        """[layers + 1, T, H]: the embeddings, and each layer's vectors."""
+        tokens = torch.tensor([ids], device=self.table.device)
+        return torch.cat(self._encoder(tokens, output_hidden_states=True).hidden_states)
+
+
+class _Roberta(LowestLayers):
+    def __init__(self, folder: Path, layers: int) -> None:
+        config, wanted = (
+            read_json(folder / "config.json"),
+            ("embeddings.", *(f"layer.{at}." for at in range(layers))),
+        )
+        with loading(folder):
+            self._weights = {
+                own: value.to(best_device(), torch.float32)
+                for name, value in load_file(folder / "model.safetensors").items()
+                if (own := name.removeprefix("roberta.").removeprefix("encoder.")).startswith(wanted)
+            }
+            self.table, self.tokenizer = (
+                self._weights["embeddings.word_embeddings.weight"],
+                _Tokenizer(folder),
+            )
+        self._positions = self._weights["embeddings.position_embeddings.weight"][config["pad_token_id"] + 1 :]
+        self._layers, self._config, self.window = wanted[1:], config, len(self._positions)
+
+    def _linear(self, name: str, vectors: Tensor) -> Tensor:
+        return linear(vectors, self._weights[f"{name}.weight"], self._weights[f"{name}.bias"])
+
+    def _norm(self, name: str, vectors: Tensor) -> Tensor:
+        weight, bias = (self._weights[f"{name}.LayerNorm.{each}"] for each in ("weight", "bias"))
+        return layer_norm(vectors, weight.shape, weight, bias, self._config["layer_norm_eps"])
+
+    def __call__(self, ids: Sequence[int]) -> Tensor:
+        kind, heads = (
+            self._weights["embeddings.token_type_embeddings.weight"][0],
+            self._config["num_attention_heads"],
+        )
+        states = [self._norm("embeddings", self.table[list(ids)] + kind + self._positions[: len(ids)])]
+        for layer in self._layers:
+            query, key, value = (
+                self._linear(f"{layer}attention.self.{name}", states[-1])
+                .view(1, len(ids), heads, -1)
+                .transpose(1, 2)
+                for name in ("query", "key", "value")
+            )
+            context = scaled_dot_product_attention(query, key, value)[0].transpose(0, 1).flatten(1)
+            attended = states[-1] + self._linear(f"{layer}attention.output.dense", context)
+            attended = self._norm(f"{layer}attention.output", attended)
+            inner = gelu(self._linear(f"{layer}intermediate.dense", attended))
+            states.append(
+                self._norm(f"{layer}output", attended + self._linear(f"{layer}output.dense", inner))
+            )
+        return torch.stack(states)
+
+
+class _Tokenizer:
+    """Answers as transformers' does when it is asked for offsets, and for no special tokens."""
+
+    def __init__(self, folder: Path) -> None:
+        try:
+            self._own = ByteLevelBPETokenizer(*(str(folder / name) for name in _ROBERTA_FILES[1:]))
+        except Exception as error:  # it has no class of its own
+            raise OSError(error) from None
+        self._own.post_processor = processors.ByteLevel(add_prefix_space=False, trim_offsets=True)
+        self.cls_token_id, self.sep_token_id = map(self._own.token_to_id, ("<s>", "</s>"))
+
+    def __call__(self, texts: list[str], max_length: int | None = None, **_: Any) -> dict[str, list[Any]]:
+        encoded = self._own.encode_batch(texts)
+        return {
+            "input_ids": [each.ids[:max_length] for each in encoded],
+            "offset_mapping": [each.offsets[:max_length] for each in encoded],
+        }
+
+
+def lowest_layers(base: str, layers: int) -> LowestLayers:
+    return _loaded(locate_model(base), layers)
+
+
+@lru_cache(maxsize=1)
+def _loaded(folder: Path, layers: int) -> LowestLayers:
+    with loading(folder):
+        config = read_json(folder / "config.json")
+    is_roberta = config.get("model_type") == "roberta" and config.get("hidden_act") == "gelu"
+    is_plain = is_roberta and all((folder / name).is_file() for name in _ROBERTA_FILES)
+    return (_Roberta if is_plain else LowestLayers)(folder, layers)

@@ -1,0 +1,26 @@
+"""Which device to compute on, and at what precision."""
+
+import re
+
+import torch
+
+from clmsm_lib.errors import InputError
+
+
+def best_device() -> torch.device:
+    """A GPU that torch has no kernels for is refused here, since torch only warns until the first kernel."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    major, minor = torch.cuda.get_device_capability()
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))  # none under ROCm
+    # Machine code (sm) runs on later GPUs of its own major version, and PTX (compute) on all later ones.
+    oldest = [
+        (int(first), int(last)) for kind, first, last in built if kind == "compute" or int(first) == major
+    ]
+    if built and not any(each <= (major, minor) for each in oldest):
+        raise InputError(
+            f"torch {torch.__version__} has no kernels for this {torch.cuda.get_device_name()}, of compute "
+            f"capability {major}.{minor}. Install a build that has, such as CUDA 12.6's for a V100 (see "
+            "docs/reproducing.md), or set CUDA_VISIBLE_DEVICES to nothing to use the CPU."
+        )
+    return torch.device("cuda")
