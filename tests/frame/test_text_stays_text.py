@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 import torch
+from matplotlib.text import Text
 from safetensors.torch import load_file
 
 from clmsm_lib import Grid, InputError, Procedure, Track
@@ -21,7 +22,10 @@ MARKUP, MATHEMATICS = "</script><b>bold</b>", r"$\nonsense{$"
 
 def test_a_figure_reads_no_mathematics():
     grid = Grid(Procedure((MATHEMATICS,)), (Track(MATHEMATICS, ("?", MATHEMATICS)),))
-    grid_figure({MATHEMATICS: grid}, MATHEMATICS).savefig(io.BytesIO())  # parsing it would raise
+    figure = grid_figure({MATHEMATICS: grid}, MATHEMATICS)
+    figure.savefig(io.BytesIO())  # parsing it would raise
+    shown = [text for text in figure.findobj(Text) if MATHEMATICS in text.get_text()]
+    assert len(shown) >= 5 and not any(text.get_parse_math() for text in shown)
 
 
 def test_a_table_escapes_its_cells_and_its_labels():

@@ -4,7 +4,8 @@ The notebooks are committed with their outputs on real data, which tests cannot 
 cell's text under `smoke` is recorded in this folder, and nbval holds the cell to that. Numbers may differ by
 rounding. In a cell tagged `trained` only the words count, since another processor's rounding can flip a
 trained model's answer. A cell tagged `nbval-check-output` is the same under every profile, so it is held to
-the notebook's own output. After changing what a cell prints, record again:
+the notebook's own output. A cell with no record fails. After adding a cell, or changing what one prints,
+record again:
 
     CLMSM_PROFILE=smoke pytest --nbval --nbval-current-env --record-outputs notebooks
 """
@@ -62,7 +63,9 @@ def hold_to_record(item, record, only_words, recording_into):
         if recording_into:
             record[item.cell.id] = found
             recording_into.write_text(json.dumps(record, indent=1, ensure_ascii=False) + "\n", "utf-8")
-        recorded = record.get(item.cell.id, found)  # a new cell has only to run
+        if item.cell.id not in record:
+            pytest.fail(f"Cell {item.cell.id} has no record. Make one with --record-outputs.", pytrace=False)
+        recorded = record[item.cell.id]
         both = ([new_output("stream", text="\n".join(lines))] for lines in (found, recorded))
         return agree(found, recorded, only_words) or compare(*both)
 

@@ -1,6 +1,10 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
+import nbformat
 import pytest
 
 from tests.notebooks.recording import agree
@@ -19,6 +23,16 @@ FOLDER = Path(__file__).parent
 )
 def test_numbers_may_differ_by_rounding_and_words_may_not(found, only_words, expected):
     assert agree([found], ["loss 1.23 in 1,000"], only_words) == expected
+
+
+def test_a_cell_with_no_record_fails(tmp_path):
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("print(1)", id="new")])
+    nbformat.write(notebook, tmp_path / "unrecorded.ipynb")
+    plugins = ["-p", "nbval.plugin", "-p", "tests.notebooks.recording", "-p", "no:cacheprovider"]
+    command = [sys.executable, "-m", "pytest", *plugins, "--nbval", "--nbval-current-env", tmp_path]
+    environment = {**os.environ, "CLMSM_PROFILE": "smoke", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run(command, cwd=FOLDER.parents[1], env=environment, capture_output=True, text=True)
+    assert done.returncode == 1 and "Cell new has no record" in done.stdout
 
 
 def test_nbval_compares_the_printed_text_of_most_cells():
