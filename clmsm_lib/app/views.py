@@ -34,10 +34,10 @@ def page(title: str, body: str) -> str:
     return _template("page.html").render(title=title, body=body)
 
 
-def tsv(rows: Iterable[Iterable[object]]) -> str:
-    """A row a line. A cell that a spreadsheet would take for a formula gets an apostrophe in front."""
+def tsv(rows: Iterable[Iterable[object]], delimiter: str = "\t") -> str:
+    """TSV or CSV. A cell that a spreadsheet would take for a formula gets an apostrophe in front."""
     stream = io.StringIO()
-    csv.writer(stream, delimiter="\t", lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    csv.writer(stream, delimiter=delimiter, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     return stream.getvalue()
 
 
@@ -60,7 +60,7 @@ def phrase(name: str, event: Record) -> str:
 def likeness(case: Record) -> str:
     """`like flow(theme: juice, into: cup), with flow → seep, juice → oil, cup → ditch`"""
     pairs = ", ".join(f"{one} → {other}" for one, other in case["mapping"])
-    return f"like {case['like']}" + f", with {pairs}" * bool(pairs)
+    return f"like {case['like']}, with {pairs}" if pairs else f"like {case['like']}"
 
 
 def grid_text(record: Record, width: int = WIDTH) -> str:
@@ -68,11 +68,10 @@ def grid_text(record: Record, width: int = WIDTH) -> str:
     width = max(width, _NARROWEST)
     name = _name(record)
     parts = [[printable(name)] if name else [], _story(record, width)]
-    key = [
-        _KEY,
-        *["A table leaves out the steps that change nothing in it."] * (len(record["steps"]) > _LONG),
-    ]
-    parts += [*_tables(record, width), key] if record["entities"] else []
+    if record["entities"]:
+        parts += [*_tables(record, width), [_KEY]]
+        if len(record["steps"]) > _LONG:
+            parts[-1].append("A table leaves out the steps that change nothing in it.")
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
@@ -118,7 +117,9 @@ def _tables(record: Record, width: int) -> Iterator[list[str]]:
     block, busy = [margin], set(always)
     for entity in record["entities"]:
         changed = events_by_step(entity)
-        cells = [_shortened(state) + "*" * (step in changed) for step, state in enumerate(entity["states"])]
+        cells = list(map(_shortened, entity["states"]))
+        for step in changed:
+            cells[step] += "*"
         column = _column(_shortened(entity["name"]), cells)
         if block[1:] and sum(len(each[1]) + 2 for each in block) + len(column[1]) > width:
             yield _table(block, busy)
@@ -153,15 +154,17 @@ def _width(cell: str) -> int:
 def grid_rows(records: Iterable[Record], explained: bool) -> Iterator[list[object]]:
     """A header, then a row for each entity in each step. A procedure with no id goes by its number."""
     header = ["procedure", "step", "text", "entity", "before", "after", "kind", "confidence"]
-    yield [*header, *["case"] * explained]
+    yield [*header, "case"] if explained else [*header]
     for number, record in enumerate(records, start=1):
         for entity in record["entities"]:
             events, states = events_by_step(entity), entity["states"]
             for step, words in enumerate(record["steps"], start=1):
                 event = events.get(step, {})
-                cell = [record.get("id", number), step, words, entity["name"], states[step - 1], states[step]]
-                case = likeness(event["case"]) if event.get("case") else None
-                yield [*cell, event.get("kind"), event.get("confidence"), *[case] * explained]
+                row = [record.get("id", number), step, words, entity["name"], states[step - 1], states[step]]
+                row += [event.get("kind"), event.get("confidence")]
+                if explained:
+                    row.append(likeness(event["case"]) if event.get("case") else None)
+                yield row
 
 
 def grid_page(records: Sequence[Record]) -> str:

@@ -1,7 +1,7 @@
 """The commands that answer a question about a user's own procedure."""
 
+import csv
 import json
-import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from clmsm_lib.app.views import printable, tsv
 from clmsm_lib.cli.experiments import Shape
+from clmsm_lib.cli.output import check_output, write_output
 from clmsm_lib.errors import InputError
 
 
@@ -20,21 +21,19 @@ class View(StrEnum):
     TEXT = "text"
     JSON = "json"
     TSV = "tsv"
+    CSV = "csv"
     HTML = "html"
 
 
-_BY_SUFFIX = {".json": View.JSON, ".jsonl": View.JSON, ".tsv": View.TSV, ".html": View.HTML}
+_BY_SUFFIX = {f".{view}": view for view in View} | {".jsonl": View.JSON, ".htm": View.HTML}
+_NOT_WRITTEN = (".xlsx", ".xls", ".docx", ".pdf", ".yaml", ".yml", ".xml", ".parquet", ".gz", ".zip")
+_DELIMITERS = {View.TSV: "\t", View.CSV: ","}
 Shown = Annotated[View | None, Option("--format", help="By default text, or what the name of --out says.")]
 OutFile = Annotated[Path | None, Option(metavar="FILE", help="Write here instead of to standard output.")]
 Source = Annotated[
     Path | None, Argument(help="A file or a folder of procedures; - or a pipe for standard input.")
 ]
 StepsField = Annotated[str, Option(metavar="NAME", help="The field of a record that holds its steps.")]
-_OUR_OUTPUT = re.compile(
-    r'\A(?:procedure\tstep\ttext\tentity\t|source_step\tsource\t|\{"alignments": )'
-    r'|^<div class="clmsm-|^\* changes in this step |^Matches, with step and confidence$',
-    re.MULTILINE,
-)
 
 
 def read(file: Source = None, steps_field: StepsField = "", shape: Shape = "text") -> None:
@@ -51,11 +50,9 @@ def read(file: Source = None, steps_field: StepsField = "", shape: Shape = "text
         record = {**vars(entry.procedure), "left_out": [line._asdict() for line in entry.left_out]}
         if record["id"] == entry.where and not path.is_dir():
             record["id"] = ""
-        print(
-            json.dumps(record)
-            if shape == "json"
-            else "\n" * bool(count) + printable("\n".join(_reading(record)))
-        )
+        if count and shape != "json":
+            print()
+        print(json.dumps(record) if shape == "json" else printable("\n".join(_reading(record))))
         count += 1
     if not count:
         raise InputError("No procedure was read." if causes else f"{file or 'The input'} has no records.")
@@ -103,14 +100,13 @@ def track(
     if view is View.JSON:
         indent = 1 if out and out.suffix == ".json" and len(entries) == 1 else None  # to be corrected by hand
         _deliver((_json(each, out, indent) for each in records), out)
-    elif view is View.TSV:
-        _deliver([tsv(grid_rows(records, explain))], out)
+    elif view in _DELIMITERS:
+        _deliver([tsv(grid_rows(records, explain), _DELIMITERS[view])], out)
     elif view is View.HTML:
         _deliver([grid_page(list(records))], out)
     else:
         width = shutil.get_terminal_size((WIDTH, 0)).columns
-        texts = (grid_text(each, width) for each in records)
-        _deliver(("\n" * bool(number) + text for number, text in enumerate(texts)), out)
+        _deliver(_spaced(grid_text(each, width) for each in records), out)
 
 
 def align(
@@ -131,33 +127,28 @@ def align(
     result = aligned(entry_of(first, steps_field), entry_of(second, steps_field), model=model)
     if view is View.JSON:
         _deliver([_json(result.to_dict(), out)], out)
-    elif view is View.TSV:
-        _deliver([result.to_tsv()], out)
+    elif view in _DELIMITERS:
+        rows = csv.reader(result.to_tsv().splitlines(), delimiter="\t")
+        _deliver([tsv(rows, _DELIMITERS[view])], out)
     else:
         _deliver([result.to_html() if view is View.HTML else str(result)], out)
 
 
-def _chosen(view: View | None, out: Path | None, inputs: Iterable[Path | str]) -> View:
+def _chosen(view: View | None, out: Path | None, inputs: Iterable[Path]) -> View:
     """The format to write. A bad `out` is refused here, before any work."""
-    from clmsm_lib.storage import check_not_input
-
     if out is None:
         return view or View.TEXT
-    if out.is_dir():
-        raise InputError(f"{out} is a folder. Name a file with --out.")
-    check_not_input(out, inputs)
-    if out.is_file() and out.stat().st_size and not _is_ours(out):
-        raise InputError(f"{out} holds what clmsm did not write. Delete it, or choose another --out.")
+    if not view and out.suffix.lower() in _NOT_WRITTEN:
+        raise InputError(
+            f"clmsm writes no {out.suffix} files. End --out in .txt, .json, .tsv, .csv or .html."
+        )
+    check_output(out, inputs)
     return view or _BY_SUFFIX.get(out.suffix.lower(), View.TEXT)
 
 
-def _is_ours(file: Path) -> bool:
-    """Whether `track` or `align` wrote it, and no one has since corrected its states."""
-    from clmsm_lib.data.grids import is_uncorrected
-
-    with file.open("rb") as stream:
-        start = stream.read(1 << 20).decode(errors="replace")
-    return bool(_OUR_OUTPUT.search(start)) or (start.startswith("{") and is_uncorrected(file))
+def _spaced(texts: Iterable[str]) -> Iterator[str]:
+    """The texts, with an empty line before all but the first."""
+    return (f"\n{text}" if number else text for number, text in enumerate(texts))
 
 
 def _json(record: dict, out: Path | None, indent: int | None = None) -> str:
@@ -167,13 +158,9 @@ def _json(record: dict, out: Path | None, indent: int | None = None) -> str:
 
 def _deliver(parts: Iterable[str], out: Path | None) -> None:
     """Print each part as it is ready, or write the file when all are."""
-    from clmsm_lib.storage import write_text
-
     ended = (part.removesuffix("\n") + "\n" for part in parts)
-    if out is None:
+    if out:
+        write_output(out, "".join(ended))
+    else:
         for part in ended:
             print(part, end="", flush=True)
-    elif out.exists() and not out.is_file():  # a pipe or a device, which must not be replaced
-        out.write_text("".join(ended), encoding="utf-8")
-    else:
-        write_text(out.resolve(), "".join(ended))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from clmsm_lib.data.files import json_items, straightened, tidy
+from clmsm_lib.data.files import straightened, tidy
 from clmsm_lib.data.procedures import entries_of
 from clmsm_lib.data.records import Entry
 from clmsm_lib.errors import InputError
@@ -59,7 +59,7 @@ def _within(track: Track) -> list[list[str]]:
     """A grid tracker knows only one holder."""
     if isinstance(track, Followed):
         return list(map(list, track.within))
-    return [[state] * (state not in (ABSENT, UNKNOWN)) for state in track.states]
+    return [[] if state in (ABSENT, UNKNOWN) else [state] for state in track.states]
 
 
 def _event_record(event: Event) -> dict[str, Any]:
@@ -76,15 +76,6 @@ def _event_record(event: Event) -> dict[str, Any]:
 def read_grids(path: Path) -> list[Grid]:
     """An entity's `states` are its labels. Its `events` count only where it has no `states`."""
     return [_grid(entry) for entry in entries_of(path)]
-
-
-def is_uncorrected(path: Path) -> bool:
-    """Whether a file has states, and events that agree with them, as `track` writes it."""
-    try:
-        entities = [entity for _, record in json_items(path) for entity in record["entities"]]
-        return all(_agree(Track("", each["states"]), each["events"]) for each in entities)
-    except (ValueError, LookupError, TypeError):
-        return False
 
 
 def _grid(entry: Entry) -> Grid:
@@ -151,5 +142,5 @@ def _replayed(events: list[Any], steps: int, where: str) -> tuple[str, ...]:
     for step, before, after in changes:
         if step < len(states) or (before == ABSENT) != (states[-1] == ABSENT):
             raise InputError(f"{where}: the event in step {step} contradicts an earlier one. Correct either.")
-        states += [*[states[-1]] * (step - len(states)), after]
-    return (*states, *[states[-1]] * (steps + 1 - len(states)))
+        states += [states[-1]] * (step - len(states)) + [after]
+    return tuple(states + [states[-1]] * (steps + 1 - len(states)))

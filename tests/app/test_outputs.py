@@ -1,5 +1,6 @@
 """A command replaces only what it wrote, spares its inputs, and names a stored folder that is damaged."""
 
+import csv
 import json
 import shutil
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from clmsm_lib import InputError
+from clmsm_lib.cli.output import check_output, write_output
 from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.storage import MANIFEST, check_not_input, output_folder, read_versioned, write_versioned
 
@@ -80,15 +82,50 @@ def test_an_input_is_known_under_any_name(tmp_path, monkeypatch):
                 check_not_input(tmp_path / "a", ["a/model", name])
 
 
-@pytest.mark.parametrize("name", ["out.txt", "out.json", "out.jsonl", "out.tsv", "out.html"])
-def test_track_replaces_its_own_file_and_no_other(clmsm, name):
+@pytest.mark.parametrize("name", ["out.txt", "out.json", "out.jsonl", "out.tsv", "out.csv", "out.html"])
+def test_track_replaces_its_own_file_until_it_is_edited(clmsm, name):
     Path("tea.txt").write_text(TEXT)
-    Path(name).touch()
-    assert clmsm(*TRACK, name)[0] == clmsm(*TRACK, name)[0] == 0
-    for mine in ("My notes", json.dumps({"steps": ["Stir."]})):
-        Path(name).write_text(mine)
-        status, _, err = clmsm(*TRACK, name)
-        assert (status, Path(name).read_text()) == (2, mine) and "did not write" in err
+    (out := Path(name)).touch(mode=0o600)
+    assert clmsm(*TRACK, name)[0] == clmsm(*TRACK, name, "-e", "leaves")[0] == 0
+    assert out.stat().st_mode & 0o777 == 0o600
+    out.write_text(corrected := out.read_text().replace("kettle", "teapot"))
+    status, _, err = clmsm(*TRACK, name)
+    assert (status, out.read_text()) == (2, corrected) and "has been edited" in err
+
+
+def test_an_output_with_no_digest_counts_as_edited(clmsm):
+    Path("tea.txt").write_text(TEXT)
+    assert clmsm(*TRACK, "new.tsv")[0] == 0
+    shutil.copy("new.tsv", "old.tsv")
+    status, _, err = clmsm(*TRACK, "old.tsv")
+    assert status == 2 and "no record of writing it" in err
+
+
+def test_an_edit_that_is_saved_during_the_work_is_kept(tmp_path):
+    write_output(out := tmp_path / "out.txt", "ours")
+    check_output(out)
+    out.write_text("mine")
+    with pytest.raises(InputError, match="has been edited"):
+        write_output(out, "ours again")
+    assert out.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("out", "message"), [("tea.txt/a/b.json", "Cannot write"), (".", "a folder"), ("a.xlsx", "no .xlsx")]
+)
+@pytest.mark.parametrize("command", [["track", "absent.txt"], ["align", "absent.txt", "absent.txt"]])
+def test_a_bad_output_is_refused_before_the_input_is_read(clmsm, command, out, message):
+    Path("tea.txt").write_text(TEXT)
+    status, _, err = clmsm(*command, "--out", out)
+    assert status == 2 and message in err
+
+
+def test_a_csv_file_has_the_cells_of_the_tsv_and_no_formula(clmsm):
+    Path("tea.txt").write_text('{"steps": ["=SUM(1,2) the \\"water\\", then boil.", "Strain."]}')
+    assert clmsm(*TRACK, "a.csv")[0] == clmsm(*TRACK, "a.tsv")[0] == 0
+    rows = list(csv.reader(Path("a.csv").read_text().splitlines()))
+    assert rows == list(csv.reader(Path("a.tsv").read_text().splitlines(), delimiter="\t"))
+    assert rows[1][2] == """'=SUM(1,2) the "water", then boil."""
 
 
 def test_corrected_labels_and_files_of_an_input_folder_are_kept(clmsm):
