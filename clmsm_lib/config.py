@@ -450,8 +450,8 @@ def _parse_override(override: str) -> dict[str, Any]:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
+    values = dict(base)
     for key, value in changes.items():
         both_tables = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = merged(base[key], value) if both_tables else value
-    return merged
+        values[key] = merged(base[key], value) if both_tables else value
+    return values
