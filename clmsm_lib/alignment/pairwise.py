@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, pad, unfold
 
 from clmsm_lib.alignment.features import LAYERS, Encoded, FrozenEncoder
+from clmsm_lib.alignment.training import train_epoch
 from clmsm_lib.data.ara import UNLABELLED, ActionGraph, Aligner, RecipePair, links_of
 from clmsm_lib.metrics.accuracy import stem
 
@@ -179,6 +180,16 @@ class PairwiseModel(nn.Module):
         second = self.second(hidden.relu()).squeeze(-1).masked_fill(~batch.real, _IMPOSSIBLE)
         return pad(first, (1, 0)), pad(second, (1, 0))
 
+    def losses(self, labelled: tuple[Comparison, Tensor]) -> Tensor:
+        """The cross-entropy of the first scores, and of the second."""
+        batch, labels = labelled
+        return torch.stack(
+            [
+                cross_entropy(scores.mT, labels, ignore_index=UNLABELLED, reduction="sum")
+                for scores in self(batch)
+            ]
+        )
+
     @torch.no_grad()
     def scores(self, source: Encoded, target: Encoded) -> Tensor:
         """[S, 1 + T], on the CPU."""
@@ -221,16 +232,12 @@ def fit_pairwise(
     """Train for a fixed number of epochs. Pairs of like size share an update, which keeps padding small."""
     torch.manual_seed(seed)
     pairs = sorted(training, key=lambda pair: len(pair.source.actions) + len(pair.target.actions))
-    batches = [
-        (
-            stack([_compared(encoder(pair.source), encoder(pair.target)) for pair in group]).to(
-                encoder.device
-            ),
-            _padded([torch.tensor(pair.labels) for pair in group], UNLABELLED).to(encoder.device),
-        )
-        for start in range(0, len(pairs), _PAIRS_PER_UPDATE)
-        if (group := pairs[start : start + _PAIRS_PER_UPDATE])
-    ]
+    batches = []
+    for start in range(0, len(pairs), _PAIRS_PER_UPDATE):
+        group = pairs[start : start + _PAIRS_PER_UPDATE]
+        compared = stack([_compared(encoder(pair.source), encoder(pair.target)) for pair in group])
+        labels = _padded([torch.tensor(pair.labels) for pair in group], UNLABELLED)
+        batches.append((compared.to(encoder.device), labels.to(encoder.device)))
     model = PairwiseModel(encoder.width).to(encoder.device)
     cells = torch.cat([batch.cells[batch.real] for batch, _ in batches])
     model.mean, model.spread = cells.mean(0), cells.std(0, correction=0) + 0.01
@@ -238,16 +245,7 @@ def fit_pairwise(
     optimiser = torch.optim.AdamW(model.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, epochs * len(batches))
     for _ in range(epochs):
-        for index in torch.randperm(len(batches)).tolist():
-            batch, labels = batches[index]
-            first, second = (
-                cross_entropy(scores.mT, labels, ignore_index=UNLABELLED, reduction="sum")
-                for scores in model(batch)
-            )
-            optimiser.zero_grad()
-            (first + second).backward()
-            optimiser.step()
-            schedule.step()
+        train_epoch(batches, model.losses, optimiser, schedule)
     return model.eval()
 
 

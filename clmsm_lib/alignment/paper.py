@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import partial
 from itertools import accumulate
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, linear, pad
+from torch.nn.utils.rnn import pack_sequence
 
 from clmsm_lib.alignment.features import Encoded, FrozenEncoder
+from clmsm_lib.alignment.training import train_epoch
 from clmsm_lib.data.ara import UNLABELLED, ActionGraph, Aligner, RecipePair, dishes_of, hold_out, links_of
 from clmsm_lib.errors import InputError
 
@@ -17,68 +19,24 @@ _LEARNING_RATE = 1e-4
 _PAIRS_PER_UPDATE = 5
 
 
-class ShortLstm(nn.Module):
-    """The last cell states that `nn.LSTMCell` gives for many very short sequences, in less time.
+def last_cells(lstm: nn.LSTM, vectors: Tensor, sequences: Sequence[Sequence[int]]) -> Tensor:
+    """The last cell state after each sequence of rows of `vectors`, and zeros after an empty one.
 
-    Most actions have one subword, one parent and one child. One item needs neither the forget gate, the
-    output gate nor the recurrent weights, so these are kept apart and applied to the longer sequences only.
+    Most actions have one subword, one parent and one child. One item needs only the input gate and the new
+    content, which is a quarter of the work.
     """
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.writing = nn.Linear(width, 2 * width)  # the input gate and the new content
-        self.carrying = nn.Linear(width, 2 * width)  # the forget gate and the output gate
-        self.recurrent = nn.Linear(width, 4 * width, bias=False)  # all four, in that order
-
-    def forward(self, inputs: Tensor, sequences: Sequence[Sequence[int]]) -> Tensor:
-        """The last cell state after each sequence of rows of `inputs`, and zeros after an empty one."""
-        written = self.writing(inputs)
-        admit, new = written.chunk(2, dim=1)
-        cells = pad(admit.sigmoid() * new.tanh(), (0, 0, 0, 1))
-        ends = [rows[0] if rows else len(inputs) for rows in sequences]
-        longer = [index for index, rows in enumerate(sequences) if len(rows) > 1]
-        if longer:
-            longer.sort(key=lambda index: -len(sequences[index]))
-            for row, index in enumerate(longer, start=len(cells)):
-                ends[index] = row
-            cells = torch.cat([cells, self._run(inputs, written, [sequences[index] for index in longer])])
-        return cells[ends]
-
-    def _run(self, inputs: Tensor, written: Tensor, sequences: Sequence[Sequence[int]]) -> Tensor:
-        """The sequences come longest first, so each step works on the first few."""
-        steps = [[rows[step] for rows in sequences if len(rows) > step] for step in range(len(sequences[0]))]
-        items = torch.tensor([row for step in steps for row in step], device=inputs.device)
-        weight, width = self.recurrent.weight, inputs.shape[1]
-        states = [inputs.new_zeros(len(sequences), width)]
-        from_inputs = torch.cat([written[items], self.carrying(inputs[items])], dim=1)
-        from_inputs = _SharedGradient.apply(from_inputs, weight, states)
-        cell, hidden, finished = states[0], None, []
-        for gates in from_inputs.split([len(step) for step in steps]):
-            finished.append(cell[len(gates) :])
-            if hidden is not None:
-                states.append(hidden[: len(gates)].detach())
-                gates = gates + linear(hidden[: len(gates)], weight.detach())
-            admit, new, keep, show = gates.chunk(4, dim=1)
-            cell = keep.sigmoid() * cell[: len(gates)] + admit.sigmoid() * new.tanh()
-            hidden = show.sigmoid() * cell.tanh()
-        return torch.cat([cell, *reversed(finished)])
-
-
-class _SharedGradient(torch.autograd.Function):
-    """Passes the gates on, and gives the recurrent weights their gradient for all steps in one product.
-
-    Autograd would fill and add a whole matrix at each step. The caller fills `states` with each step's
-    incoming hidden state; the first is zeros.
-    """
-
-    @staticmethod
-    def forward(context: Any, gates: Tensor, weight: Tensor, states: list[Tensor]) -> Tensor:
-        context.states = states
-        return gates.view_as(gates)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        return gradient, gradient[len(context.states[0]) :].T @ torch.cat(context.states[1:]), None
+    weights, _, *biases = lstm.parameters()
+    used = slice(None, None, 2)  # torch's order is input gate, forget gate, new content, output gate
+    weights, bias = (each.unflatten(0, (4, -1))[used].flatten(0, 1) for each in (weights, sum(biases)))
+    gate, content = linear(vectors, weights, bias).chunk(2, dim=1)
+    after_one = pad(gate.sigmoid() * content.tanh(), (0, 0, 0, 1))
+    cells = after_one[[rows[0] if rows else -1 for rows in sequences]]
+    if longer := [index for index, rows in enumerate(sequences) if len(rows) > 1]:
+        rows = pack_sequence([torch.tensor(sequences[index]) for index in longer], enforce_sorted=False)
+        rows = rows.to(vectors.device)
+        _, (_, last) = lstm(rows._replace(data=vectors[rows.data]))
+        cells[longer] = last[0]
+    return cells
 
 
 class PaperModel(nn.Module):
@@ -87,9 +45,9 @@ class PaperModel(nn.Module):
     def __init__(self, width: int, extended: bool) -> None:
         super().__init__()
         self.none = nn.Parameter(torch.randn(1, width))
-        self.subwords = ShortLstm(width)
-        self.neighbours: Any = nn.ModuleList(ShortLstm(width) for _ in range(2 * extended))
-        sizes = ((1 + 2 * extended) * width, 128), (128, 32), (32, 1)
+        self.subwords = nn.LSTM(width, width)
+        self.neighbours = nn.ModuleList([nn.LSTM(width, width), nn.LSTM(width, width)] if extended else [])
+        sizes = ((1 + len(self.neighbours)) * width, 128), (128, 32), (32, 1)
         self.scorer = nn.Sequential(*(layer for size in sizes for layer in (nn.Linear(*size), nn.Sigmoid())))
         self._start_near_a_dot_product(width)
 
@@ -99,8 +57,9 @@ class PaperModel(nn.Module):
 
         From random weights alone the model learns its training dishes, and little that carries to another.
         """
-        for lstm in (module for module in self.modules() if isinstance(module, ShortLstm)):
-            lstm.writing.weight[width:] += torch.eye(width) * (1 if lstm is self.subwords else 3)
+        for lstm in (self.subwords, *self.neighbours):
+            new_content = lstm.get_parameter("weight_ih_l0")[2 * width : 3 * width]
+            new_content += torch.eye(width) * (1 if lstm is self.subwords else 3)
         first, second, last = (layer for layer in self.scorer if isinstance(layer, nn.Linear))
         first.weight[:, :width] += 38.4 / width
         first.weight[:, width:] += 11.5 / width
@@ -114,10 +73,10 @@ class PaperModel(nn.Module):
         pieces = [action for recipe in recipes for action in recipe.pieces]
         ends = accumulate(map(len, pieces))
         rows = [range(end - len(action), end) for end, action in zip(ends, pieces, strict=True)]
-        parts = [self.subwords(torch.cat(pieces).to(self.none.device), rows)]
+        parts = [last_cells(self.subwords, torch.cat(pieces).to(self.none.device), rows)]
         for lstm, sequences in zip(self.neighbours, _neighbours(recipes), strict=False):
-            parts.append(lstm(parts[0], sequences))
-        none = torch.cat([self.none, *(torch.zeros_like(self.none) for _ in self.neighbours)], dim=1)
+            parts.append(last_cells(lstm, parts[0], sequences))
+        none = pad(self.none, (0, len(self.neighbours) * self.none.shape[1]))
         vectors = torch.cat(parts, dim=1).split([len(recipe.pieces) for recipe in recipes])
         return [torch.cat([none, actions]) for actions in vectors]
 
@@ -173,13 +132,7 @@ def train_paper(
     optimiser = torch.optim.Adam(model.parameters(), _LEARNING_RATE, fused=True)
     best, fewest = model, float("inf")
     for _ in range(epochs):
-        wrong = 0
-        for index in torch.randperm(len(batches)).tolist():
-            if len(losses := mistakes(model, encoder, batches[index])):
-                optimiser.zero_grad()
-                losses.sum().backward()
-                optimiser.step()
-                wrong += len(losses)
+        wrong = train_epoch(batches, partial(mistakes, model, encoder), optimiser)
         with torch.no_grad():
             if (count := len(mistakes(model, encoder, selection))) < fewest:
                 best, fewest = deepcopy(model), count

@@ -9,7 +9,6 @@ from clmsm_lib import finetune
 from clmsm_lib.alignment import baselines, pairwise, paper
 from clmsm_lib.alignment.features import FrozenEncoder
 from clmsm_lib.alignment.pairwise import FEATURES, compare
-from clmsm_lib.alignment.paper import ShortLstm
 from clmsm_lib.data.ara import Action, ActionGraph, RecipePair, dishes_of, hold_out, links_of, predict_fold
 from clmsm_lib.data.sample import sample_pairs
 from clmsm_lib.errors import InputError
@@ -67,29 +66,14 @@ def test_a_recipe_longer_than_the_window_is_read_whole(encoder):
 
 
 @pytest.mark.parametrize("sequences", [[[2], [], [3, 2], [0, 5, 1, 4], [1, 1, 0]], [[1], []]])
-def test_the_short_lstm_has_the_cells_and_the_gradients_of_torchs(sequences):
+def test_last_cells_and_their_gradients_are_those_of_one_sequence_at_a_time(sequences):
     torch.manual_seed(0)
-    lstm, inputs, signal = ShortLstm(5), torch.randn(6, 5, requires_grad=True), torch.randn(len(sequences), 5)
-
-    def in_torchs_order(*parts):
-        admit, new, keep, show = torch.cat(parts).chunk(4)
-        return torch.cat([admit, keep, new, show])
-
-    weights = {
-        "weight_ih": in_torchs_order(lstm.writing.weight, lstm.carrying.weight),
-        "bias_ih": in_torchs_order(lstm.writing.bias, lstm.carrying.bias),
-        "weight_hh": in_torchs_order(lstm.recurrent.weight),
-        "bias_hh": torch.zeros(20),
-    }
-    cells = []
-    for rows in sequences:
-        state = (torch.zeros(5), torch.zeros(5))
-        for row in rows:
-            state = torch.func.functional_call(torch.nn.LSTMCell(5, 5), weights, (inputs[row], state))
-        cells.append(state[1])
+    lstm, inputs = torch.nn.LSTM(5, 5), torch.randn(6, 5, requires_grad=True)
+    signal = torch.randn(len(sequences), 5)
+    cells = [lstm(inputs[rows])[1][1][0] if rows else torch.zeros(5) for rows in sequences]
     ours, torchs = (
         (found, *torch.autograd.grad(found, [inputs, *lstm.parameters()], signal, materialize_grads=True))
-        for found in (lstm(inputs, sequences), torch.stack(cells))
+        for found in (paper.last_cells(lstm, inputs, sequences), torch.stack(cells))
     )
     torch.testing.assert_close(ours, torchs)
 

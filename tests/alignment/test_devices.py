@@ -9,8 +9,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from clmsm_lib import finetune
-from clmsm_lib.alignment import matching, paper
+from clmsm_lib.alignment import paper
 from clmsm_lib.alignment.features import FrozenEncoder
+from clmsm_lib.app import matching
 from clmsm_lib.data.sample import sample_pairs
 
 PAIRS = list({pair.dish: pair for pair in sample_pairs()}.values())[:3]
