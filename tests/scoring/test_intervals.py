@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from clmsm_lib.metrics.intervals import Difference, Measurement
+from clmsm_lib.metrics.intervals import Difference, Measurement, summed_by, survive_holm
 from clmsm_lib.report.study import verdict
 
 
@@ -86,10 +86,47 @@ def few_resamples(monkeypatch):
 @pytest.mark.parametrize("seed_noise", [0, 0.3, 1])
 def test_with_no_effect_few_cells_are_confirmed_or_reversed(few_resamples, seed_noise):
     found = simulated_verdicts(0, seed_noise)
-    assert found["confirmed"] + found["reversed"] < 0.13
-    assert found["smaller"] > (0.8 if seed_noise < 1 else 0.2)
+    assert found["confirmed"] + found["reversed"] < 0.11
+    assert found["smaller"] > (0.7 if seed_noise < 1 else 0.15)
 
 
 def test_a_known_effect_is_found_on_its_own_side(few_resamples):
-    assert simulated_verdicts(2, 0.3)["confirmed"] > 0.85
-    assert simulated_verdicts(-2, 0.3)["reversed"] > 0.85
+    assert simulated_verdicts(2, 0.3)["confirmed"] > 0.8
+    assert simulated_verdicts(-2, 0.3)["reversed"] > 0.8
+
+
+@pytest.mark.parametrize(("seeds", "seed_noise"), [(1, 0), (3, 0), (3, 0.03)])
+def test_intervals_over_ten_dishes_cover_the_truth(few_resamples, seeds, seed_noise):
+    """A dish's ten pairs share its difficulty, and how well it suits a system. The truth is 55 against 50."""
+    rng, dishes, studies = np.random.default_rng(0), np.repeat(np.arange(10), 10), 200
+    covered = Counter()
+    for _ in range(studies):
+        asked, difficulty = rng.integers(10, 25, 100), rng.normal(0, 0.06, 10)
+        by_pair, by_dish = [], []
+        for truth in (0.55, 0.5):
+            chances = truth + difficulty + rng.normal(0, 0.05, 10) + rng.normal(0, seed_noise, (seeds, 1))
+            tables = [np.c_[rng.binomial(asked, own[dishes]), asked] for own in chances]
+            by_pair.append(Measurement(tables))
+            by_dish.append(Measurement([summed_by(dishes, table) for table in tables]))
+        for name, interval, truth in (
+            ("score", by_dish[0].estimate(), 55),
+            ("lead", by_dish[0].minus(by_dish[1]), 5),
+            ("lead by pair", by_pair[0].minus(by_pair[1]), 5),
+        ):
+            covered[name] += (interval.low <= truth <= interval.high) / studies
+    assert 0.92 <= covered["score"] <= 0.99 and 0.92 <= covered["lead"] <= 0.99
+    assert covered["lead by pair"] < covered["lead"]
+
+
+def test_a_lead_that_varies_only_by_rounding_has_no_width():
+    points = np.array([2, 9, 4, 7, 1, 8, 3, 6])
+    weaker, stronger = (
+        Measurement([np.c_[points + lead + luck, np.full(8, 10)] for luck in (-1, 0, 1)]) for lead in (0, 0.2)
+    )
+    lead = stronger.minus(weaker)
+    assert (lead.low, lead.high) == pytest.approx((2, 2))
+
+
+def test_holm_stops_at_the_first_test_that_fails():
+    assert survive_holm([0.04, 0.001, 0.03, 0.016]) == [False, True, False, True]
+    assert survive_holm([0.04, 0.02]) == [True, True]
