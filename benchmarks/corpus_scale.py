@@ -28,9 +28,10 @@ from clmsm_lib.corpus.names import EXACT_LIMIT, approximate_nearest, exact_neare
 from clmsm_lib.corpus.store import Corpus, write_tokens
 from clmsm_lib.corpus.triplets import dishes_in, mine
 from clmsm_lib.data.sample import sample_recipes
-from clmsm_lib.pipeline.cache import circumstances
+from clmsm_lib.pipeline.provenance import circumstances
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages.corpus import named_encoder, profile_corpus
+from clmsm_lib.pipeline.stages.corpus import profile_corpus
+from clmsm_lib.pipeline.stages.encoders import named_encoder
 from clmsm_lib.procedure import Procedure
 
 NEW_TITLE = 0.52  # RecipeNLG has 1.3 million distinct titles; the paper keeps 2.5 million recipes

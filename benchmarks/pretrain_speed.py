@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare c
 
 from benchmarks import workload
 from clmsm_lib.config import PretrainingSettings, Speed
-from clmsm_lib.pipeline.cache import circumstances
+from clmsm_lib.pipeline.provenance import circumstances
 from clmsm_lib.pretraining.batches import update_of
 from clmsm_lib.pretraining.masking import Masked
 from clmsm_lib.pretraining.model import Pretrainer

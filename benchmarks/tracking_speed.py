@@ -14,9 +14,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare c
 
 from benchmarks import workload
 from clmsm_lib.config import TrackerKind
-from clmsm_lib.pipeline.cache import circumstances
+from clmsm_lib.pipeline.provenance import circumstances
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages.corpus import named_encoder
+from clmsm_lib.pipeline.stages.encoders import named_encoder
 from clmsm_lib.pipeline.stages.tracking import propara
 from clmsm_lib.procedure import Grid
 from clmsm_lib.tracking.finetune import new_tracker, train_tracker
@@ -24,7 +24,7 @@ from clmsm_lib.tracking.finetune import new_tracker, train_tracker
 
 def measure(run: Run, kind: TrackerKind, encoder: Path, grids: list[Grid]) -> dict[str, float]:
     model = new_tracker(kind, encoder, sparse=False)
-    settings = run.settings.propara.of(kind).model_copy(update={"epochs": 1})
+    settings = run.settings.propara.of(kind).changed(epochs=1)
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
         history = train_tracker(model, grids, settings, run.settings.speed, 0, Path(folder))

@@ -24,7 +24,7 @@ from clmsm_lib.pretraining.train import Job
 from clmsm_lib.training.tiny import write_tiny_encoder
 
 BATCH, STEPS, TOKENS_A_STEP = 2048, 5, 44
-SETTINGS = PretrainingSettings(shortest_share=1, updates=10)
+SETTINGS = PretrainingSettings(updates=10)
 
 
 def generated_job(recipes: int, folder: Path) -> Job:

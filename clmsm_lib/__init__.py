@@ -14,15 +14,10 @@ if TYPE_CHECKING:
     from clmsm_lib.app.align import Alignment, align
     from clmsm_lib.app.track import Tracking, track
     from clmsm_lib.data.procedures import read_procedures
-    from clmsm_lib.pipeline.experiments import (
-        build_corpus,
-        evaluate,
-        finetune,
-        mine_triplets,
-        pretrain,
-        results,
-    )
-    from clmsm_lib.pipeline.run import Run
+    from clmsm_lib.interface import evaluate, finetune
+    from clmsm_lib.pipeline.run import Run, results
+    from clmsm_lib.pipeline.stages.corpus import build_corpus, mine_triplets
+    from clmsm_lib.pipeline.stages.pretraining import pretrain
     from clmsm_lib.pipeline.study import compare_encoders
 
 __version__ = "0.1.0"
@@ -51,8 +46,10 @@ _ON_FIRST_USE = {
     "app.align": ("Alignment", "align"),
     "app.track": ("Tracking", "track"),
     "data.procedures": ("read_procedures",),
-    "pipeline.experiments": ("build_corpus", "evaluate", "finetune", "mine_triplets", "pretrain", "results"),
-    "pipeline.run": ("Run",),
+    "interface": ("evaluate", "finetune"),
+    "pipeline.run": ("Run", "results"),
+    "pipeline.stages.corpus": ("build_corpus", "mine_triplets"),
+    "pipeline.stages.pretraining": ("pretrain",),
     "pipeline.study": ("compare_encoders",),
 }
 _IMPORTED_AT = time.time()

@@ -5,7 +5,7 @@ import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, Self, TypeVar, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -28,6 +28,9 @@ class Section(BaseModel):
     """Frozen settings in which an unknown key is an error. The defaults are the `quick` profile."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def changed(self, **values: Any) -> Self:
+        return self.model_copy(update=values)
 
 
 AnySection = TypeVar("AnySection", bound=Section)
@@ -63,18 +66,30 @@ class Speed(Section):
     """For several machines: what to run in place of `torchrun --standalone`."""
 
 
-class Optimiser(Section):
-    kind: Literal["adamw", "sgd"] = "adamw"
+class Rates(Section):
+    """The learning rates of AdamW. They rise at first, and then fall linearly to zero."""
+
     learning_rate: PositiveFloat = 1e-4
     head_learning_rate: NonNegativeFloat = 0
     """For the layers that start from random weights; 0 for `learning_rate`."""
-    weight_decay: NonNegativeFloat = 0.01
     warmup: float = Field(default=0.0, ge=0, lt=1)
     """The share of updates over which the rate rises."""
+
+
+class Optimiser(Rates):
+    """All that the paper varies about an optimiser."""
+
+    kind: Literal["adamw", "sgd"] = "adamw"
+    weight_decay: NonNegativeFloat = 0.01
     halve_every_epochs: NonNegativeInt = 0
     """0 decays the rate linearly to zero instead."""
     clip: NonNegativeFloat = 1.0
     """The largest gradient norm; 0 for no limit."""
+
+
+class PretrainingOptimiser(Optimiser):
+    learning_rate: NonNegativeFloat = 0
+    """0 chooses it by the encoder's width: 3e-4 for BERT-tiny, and the paper's 5e-5 at base size."""
 
 
 class PretrainingSettings(Section):
@@ -87,8 +102,6 @@ class PretrainingSettings(Section):
     attention_dropout: bool = False
     max_tokens: int = Field(default=512, ge=16)
     """Longer recipes are cut at a step boundary."""
-    shortest_share: float = Field(default=1.0, gt=0, le=1)
-    """Train on this share of the triplets, the shortest ones."""
     triplets_per_update: PositiveInt = 4
     head_updates: NonNegativeInt = 40
     """Updates of the MLM head alone, for an encoder that ships without one."""
@@ -98,13 +111,16 @@ class PretrainingSettings(Section):
     """Updates of CLMSM, or of another variant; 0 for one epoch."""
     alpha: NonNegativeFloat = 0.05
     margin: PositiveFloat = 1.0
-    optimiser: Optimiser = Optimiser(learning_rate=3e-4, head_learning_rate=2e-3, warmup=0.05)
+    optimiser: PretrainingOptimiser = PretrainingOptimiser(head_learning_rate=2e-3, warmup=0.05)
     rate_factors: dict[Variant | Literal["recipes"], PositiveFloat] = Field(default_factory=dict)
     """What the optimiser's rate is multiplied by, for each variant that is named."""
     snapshots: NonNegativeInt = 0
     """Also keep the encoder after a third of its updates, after a ninth, and so on, this many times."""
     held_out_triplets: PositiveInt = 300
     seed: NonNegativeInt = 0
+
+    def rate_factor(self, variant: Any) -> float:
+        return self.rate_factors.get(variant, 1)
 
 
 class CorpusSettings(Section):
@@ -140,29 +156,21 @@ TrackerKind = Literal["one-pass", "tslm"]
 class SquadSettings(Section):
     questions: NonNegativeInt = 2000
     """Training questions; 0 for all."""
-    unanswerable_share: float = Field(default=1 / 3, ge=0, lt=1)
-    """Of a draw of training questions. A third is the share in the whole training set."""
     dev_questions: NonNegativeInt = 200
     threshold_questions: NonNegativeInt = 500
     """Further dev questions, on which the threshold for answering is chosen; 0 for a threshold of zero."""
     epochs: PositiveInt = 1
     windows_per_update: PositiveInt = 4
     max_tokens: int = Field(default=384, ge=32)
-    overlap: NonNegativeInt = 128
-    """The tokens that neighbouring windows share."""
-    max_answer_tokens: PositiveInt = 30
     attention_dropout: bool = False
     optimiser: Optimiser = Optimiser(learning_rate=3e-4, head_learning_rate=2e-3, warmup=0.1)
 
 
 class TrackerSettings(Section):
     epochs: PositiveInt = 4
-    optimiser: Optimiser = Optimiser(learning_rate=1e-4, head_learning_rate=1e-3, warmup=0.1)
+    optimiser: Rates = Rates(learning_rate=1e-4, head_learning_rate=1e-3, warmup=0.1)
     trained: Literal["all", "layers", "head"] = "layers"
     """`layers` leaves the word embeddings as they are, and `head` the whole encoder."""
-    attention_dropout: bool = False
-    keep_best: bool = False
-    """Keep the epoch that scores best on dev, instead of the last."""
     max_labels: NonNegativeInt = 0
     """Train on the first procedures that hold this many labelled cells; 0 for all."""
 
@@ -174,6 +182,9 @@ class OnePassSettings(TrackerSettings):
 class TslmSettings(TrackerSettings):
     epochs: PositiveInt = 2
     optimiser: Optimiser = Optimiser(learning_rate=1e-4, head_learning_rate=1e-3, warmup=0.02)
+    attention_dropout: bool = False
+    keep_best: bool = False
+    """Keep the epoch that scores best on dev, instead of the last."""
     mixed_questions: NonNegativeInt = 8
     """Questions in an update, from different procedures; 0 to group them as `update` says."""
     update: Literal["entity", "paragraph", "step"] = "entity"
@@ -198,7 +209,7 @@ class ProParaSettings(TrackingTask):
     one_pass: OnePassSettings = OnePassSettings(
         epochs=5,
         procedures_per_update=4,
-        optimiser=Optimiser(learning_rate=2e-4, head_learning_rate=2e-3, warmup=0.1),
+        optimiser=Rates(learning_rate=2e-4, head_learning_rate=2e-3, warmup=0.1),
     )
     extra_encoders: tuple[str, ...] = ()
     """Further encoders on which to pre-train RECIPES and CLMSM and to track."""
@@ -227,7 +238,7 @@ class AblationSettings(Section):
         epochs=1,
         procedures_per_update=2,
         max_labels=2000,
-        optimiser=Optimiser(learning_rate=5e-4, head_learning_rate=3e-3, warmup=0.1),
+        optimiser=Rates(learning_rate=5e-4, head_learning_rate=3e-3, warmup=0.1),
     )
     tslm: TslmSettings = TslmSettings(
         epochs=1,

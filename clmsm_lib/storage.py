@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock
@@ -22,6 +23,8 @@ RESUMABLE = "resumable"
 WORLD = "world"  # the folder of a tracker's world model, if it has one
 SNAPSHOTS = "snapshots"
 """The subfolder of a pre-trained encoder that holds its earlier states."""
+OBJECTIVE_WEIGHTS = "objective.safetensors"
+"""The file of a pre-trained encoder that holds what a caller's objective learnt."""
 _NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
 
 
@@ -163,6 +166,11 @@ def check_not_input(out: Path, inputs: Iterable[Path | str]) -> None:
 def check_replaceable(folder: Path, kind: str, inputs: Iterable[Path | str] = ()) -> None:
     """A command writes only to an empty folder, or to the same kind of thing that it made before."""
     check_not_input(folder, inputs)
+    nearest = next(parent for parent in (*folder.resolve().parents, folder) if parent.exists())
+    try:
+        TemporaryDirectory(prefix=".", dir=nearest).cleanup()  # the result is made beside its place
+    except OSError as error:
+        raise InputError(f"Cannot write {folder}: {error.strerror}. Choose another --out.") from None
     is_empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     if not is_empty and manifest_of(folder).get("format") != kind:
         raise InputError(f"{folder} exists and is not a {kind} that clmsm made. Choose another --out.")

@@ -48,7 +48,7 @@ def smoke(isolated):
 
 @pytest.fixture(scope="session")
 def tiny_encoder(isolated):
-    from clmsm_lib.pipeline.stages.corpus import named_encoder
+    from clmsm_lib.pipeline.stages.encoders import named_encoder
 
     return named_encoder("tiny").path
 

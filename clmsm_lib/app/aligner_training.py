@@ -25,7 +25,7 @@ def matcher(source: Source, encoder: Input, epochs: int, seed: int) -> Stage:
         is_published = isinstance(encoder, NamedModel) and not Path(encoder.name).expanduser().is_dir()
         save_matcher(trained, folder, encoder.name if is_published else None, source.label)
 
-    return Stage("aligner", build, {"epochs": epochs, "seed": seed}, (source, encoder, _MARKED))
+    return Stage("aligner", build, {"epochs": epochs, "seed": seed}, (source, encoder, _MARKED), ("app",))
 
 
 def matcher_scores(source: Source, encoder: Input, epochs: int) -> Stage:
@@ -38,4 +38,4 @@ def matcher_scores(source: Source, encoder: Input, epochs: int) -> Stage:
             folder / SCORES, cross_validate(frozen_encoder(encoder.path, True), recipe_pairs(source), epochs)
         )
 
-    return Stage("aligner-scores", build, {"epochs": epochs}, (source, encoder, _MARKED))
+    return Stage("aligner-scores", build, {"epochs": epochs}, (source, encoder, _MARKED), ("app",))

@@ -24,14 +24,14 @@ from clmsm_lib.metrics.intervals import Estimate
 from clmsm_lib.metrics.where import MEAN
 from clmsm_lib.pipeline import publish
 from clmsm_lib.pipeline.cache import Stage
-from clmsm_lib.pipeline.experiments import finetune
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import analogy
-from clmsm_lib.pipeline.stages.corpus import named_encoder
+from clmsm_lib.pipeline.stages.encoders import named_encoder
 from clmsm_lib.pipeline.stages.tracking import (
     WHERE_READERS,
     TrackingData,
     cooking,
+    fitted,
     one_by_one,
     propara,
     propara_split,
@@ -106,7 +106,13 @@ def adapted(run: Run, course: Course, seed: int, start: Stage | None = None) -> 
         save_tracker(model, folder, {"seed": seed, "dev_f1_by_epoch": scores})
 
     return data.stage(
-        "adapters", build, start or named_encoder(adapters.base), commands.source, course=course, seed=seed
+        "adapters",
+        build,
+        start or named_encoder(adapters.base),
+        commands.source,
+        code=("app",),
+        course=course,
+        seed=seed,
     )
 
 
@@ -126,7 +132,13 @@ def default_tracker(run: Run, seed: int) -> Stage:
         model.decoding = settings.decoding.model_copy(update={"slope": slope, "intercept": intercept})
         save_tracker(model, folder, {"seed": seed})
 
-    return Stage("default-tracker", build, {"decoding": settings.decoding}, (start,))
+    return Stage(
+        "default-tracker",
+        build,
+        {"decoding": settings.decoding, "data": [data.digest for data in data_sets]},
+        (start,),
+        ("app",),
+    )
 
 
 def _dense_data(run: Run) -> list[TrackingData]:
@@ -143,7 +155,7 @@ def _predictions(model: Stage, data: TrackingData) -> Stage:
                 calibrations[split] = calibration(data.grids(split), grids)
         write_json(folder / _CALIBRATION, calibrations)
 
-    return data.stage("default", build, model)
+    return data.stage("default", build, model, code=("app",))
 
 
 def _budget(course: Course) -> str:
@@ -167,7 +179,7 @@ def _tracker(run: Run, folder: Path) -> dict[str, Any]:
     systems = []
     for data in data_sets:
         stages = {seed: _predictions(model, data) for seed, model in models.items()}
-        systems.append(System(run, "default", data, stages, encoder, lambda: budget))
+        systems.append(System(run, "default", data, stages, encoder, budget))
     results = [system.result(split) for system in systems for split in system.data.splits]
     calibrations = {
         f"{system.data.label}, {split}": figures
@@ -226,7 +238,7 @@ def _consensus(run: Run, seed: int) -> Stage:
 
         data.predict(lambda _: track_all, folder)
 
-    return data.stage("best", build, *members, draws=settings.draws)
+    return data.stage("best", build, *members, code=("app",), draws=settings.draws)
 
 
 def _best(run: Run, _: Path) -> dict[str, Any]:
@@ -239,7 +251,7 @@ def _best(run: Run, _: Path) -> dict[str, Any]:
         propara(run.source("propara")),
         {seed: _consensus(run, seed) for seed in run.settings.seeds},
         f"{large} and {ensemble.default_seeds} × {small}, adapters",
-        lambda: f"large: {_budget(ensemble.large)}; the others: {_budget(base)}",
+        f"large: {_budget(ensemble.large)}; the others: {_budget(base)}",
     )
     return _summary([system.result(split) for split in system.data.splits])
 
@@ -257,8 +269,8 @@ def proposer(run: Run) -> Stage:
         }
         save_proposer(model, folder, {"scores": scores})
 
-    inputs = named_encoder(settings.base), *(each.source for each in commands)
-    return data.stage("entity-proposer", build, *inputs, proposal=settings)
+    encoder, others = named_encoder(settings.base), [each.digest for each in commands]
+    return data.stage("entity-proposer", build, encoder, code=("app",), proposal=settings, others=others)
 
 
 def _entities(run: Run, folder: Path) -> dict[str, Any]:
@@ -295,12 +307,12 @@ def _world(run: Run, folder: Path, beside: Path | None = None) -> dict[str, Any]
             data.predict(lambda _: one_by_one(lambda *query: answer(track(*query))), out)
 
         return System(
-            run, "world", data, {0: data.stage("world", build, stage)}, encoder, lambda: budget
+            run, "world", data, {0: data.stage("world", build, stage, code=("app",))}, encoder, budget
         ).result("test")
 
     for source in map(run.source, WHERE_READERS):
         data = where(source, parts=["test"])
-        results += [scored(data), finetune(data, method=last_named_vessel, run=run).result("test")]
+        results += [scored(data), fitted(run, data, last_named_vessel).result("test")]
         calibrations[f"{source.label}, test"] = world.calibration(model, source, "test")
     unseen = scored(cooking(run.source("r2vq"), run.settings.cooking.folds), _last_words)
     described = propara(run.source("propara"))

@@ -10,11 +10,10 @@ from clmsm_lib.app.labelled import labelled_file, labelled_grids
 from clmsm_lib.data import catalog
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.cache import Source, Stage
-from clmsm_lib.pipeline.experiments import PathLike, finetune, unrecorded
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import tracking
-from clmsm_lib.pipeline.stages.tracking import TrackingData, one_by_one
-from clmsm_lib.pipeline.systems import System
+from clmsm_lib.pipeline.stages.tracking import TrackingData, one_by_one, unrecorded
+from clmsm_lib.pipeline.systems import PathLike, System
 from clmsm_lib.procedure import BatchTracker, Grid, Query
 from clmsm_lib.report.results import Result
 from clmsm_lib.storage import WORLD, manifest_of
@@ -25,7 +24,7 @@ _SHIPPED = {"default": "tracker", "aqa": "aqa"}
 def labelled(name: str) -> TrackingData:
     """One of the two sets of model-labelled procedures."""
     label = "idiomatic " * (name == "idiomatic") + "model-labelled procedures"
-    source = Source(name, labelled_file("test", name).parent, f"{name}.*.jsonl")
+    source = Source(name, labelled_file("train", name))
     return TrackingData(
         name, label, source, lambda: [{each: labelled_grids(each, name) for each in ("train", "dev", "test")}]
     )
@@ -54,7 +53,7 @@ def applied(data: TrackingData, model: Source) -> Stage:
             track_all = partial(load_world(model.path / WORLD).track_all, otherwise=track_all)
         data.predict(lambda _: track_all, folder)
 
-    return data.stage("applied", build, model)
+    return data.stage("applied", build, model, code=("app",))
 
 
 def as_trained(model: PathLike, data: TrackingData, *, run: Run | None = None) -> System:
@@ -69,7 +68,7 @@ def as_trained(model: PathLike, data: TrackingData, *, run: Run | None = None) -
     name = model.name if isinstance(model, System) else str(model) if is_shipped else folder.name
     base = f"{Path(about['adapters']['base']).name}, adapters" if "adapters" in about else "as stored"
     stages = {about.get("seed", 0): applied(data, Source(name, folder))}
-    return System(run or Run.open(), name, data, stages, base, lambda: "no further training")
+    return System(run or Run.open(), name, data, stages, base, "no further training")
 
 
 def where_results(models: Iterable[PathLike], task: str, split: str, intervals: bool) -> list[Result]:
@@ -80,5 +79,8 @@ def where_results(models: Iterable[PathLike], task: str, split: str, intervals: 
     data = tracking.where(Source(task, catalog.fetch(task)), parts=[split])
     if not data.grids(split):
         raise InputError(f"{data.label} has no questions in a split {split!r}. Choose train, dev or test.")
-    systems = [*(as_trained(model, data) for model in models), finetune(data, method=last_named_vessel)]
+    systems = [
+        *(as_trained(model, data) for model in models),
+        tracking.fitted(Run.open(), data, last_named_vessel),
+    ]
     return [unrecorded(data, each.name, split, each.measure(split), intervals) for each in systems]

@@ -1,6 +1,5 @@
 """`clmsm finetune FILE`: teaching a tracker a user's corrected grids."""
 
-from dataclasses import asdict, replace
 from pathlib import Path
 
 from clmsm_lib import shipped
@@ -29,6 +28,5 @@ def own_tracker(file: Path, start: Encoder | None, run: Run) -> System:
     settings, seed = best_settings(run.settings).own_data, run.settings.seeds[0]
     weights = start.weights if start else source
     stage = tracking.trained(data, "one-pass" if start else None, weights, settings, run.settings.speed, seed)
-    stage = replace(stage, code=(stage.code, [asdict(grid) for grid in grids]))
     stage = stage if start else world.taught(stage, grids, run.settings.speed, settings)
     return System(run, "own", data, {seed: stage}, model=stage)

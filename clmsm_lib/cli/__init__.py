@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from typing import Annotated, Any
 
@@ -58,6 +59,8 @@ def _about(
 def main() -> None:
     gc.set_threshold(200_000)  # importing torch makes millions of objects, and collecting them is wasted
     atexit.register(gc.freeze)  # or leaving takes a second or two, spent collecting torch's modules
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that cannot show an accent
     try:

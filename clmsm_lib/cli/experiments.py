@@ -4,12 +4,16 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import clmsm_lib
 from clmsm_lib.app.views import printable
+
+if TYPE_CHECKING:
+    from clmsm_lib.config import Settings
+    from clmsm_lib.pipeline.run import Run
 
 _SPACY = "spacy"
 
@@ -27,6 +31,24 @@ Out = Annotated[Path, Option(help="The folder to make.")]
 Stored = Annotated[Path, Argument(help="A folder that `clmsm corpus` made.")]
 
 
+def _open(profile: str, overrides: list[str] | None) -> "Run":
+    """A command owns its process, so it may tune it for training."""
+    from clmsm_lib.training.memory import keep_freed_memory
+
+    keep_freed_memory()
+    run = clmsm_lib.Run.open(profile, overrides or ())
+    if run.settings.best:
+        _all_settings(run.settings)  # so that a bad key is refused before any work
+    return run
+
+
+def _all_settings(settings: "Settings") -> dict[str, Any]:
+    """Those of both wings."""
+    from clmsm_lib.app.settings import best_settings
+
+    return {**settings.model_dump(mode="json"), "best": best_settings(settings).model_dump(mode="json")}
+
+
 def corpus(
     files: Annotated[
         list[Path], Argument(help="Text, Markdown, HTML, JSON, YAML, CSV, Parquet; folders or archives.")
@@ -37,7 +59,7 @@ def corpus(
     shape: Shape = "text",
 ) -> None:
     """Clean procedures into a corpus."""
-    summary = clmsm_lib.build_corpus(files, out=out, run=clmsm_lib.Run.open(profile, overrides or ())).read()
+    summary = clmsm_lib.build_corpus(files, out=out, run=_open(profile, overrides)).read()
     del summary["format"], summary["format_version"]
     _print(summary, shape, ("read", "kept", "dropped", "first_dropped", "digest"))
 
@@ -51,9 +73,7 @@ def triplets(
     shape: Shape = "text",
 ) -> None:
     """Mine triplets from a corpus."""
-    mined = clmsm_lib.mine_triplets(
-        corpus, out=out, easy=easy, run=clmsm_lib.Run.open(profile, overrides or ())
-    )
+    mined = clmsm_lib.mine_triplets(corpus, out=out, easy=easy, run=_open(profile, overrides))
     shown = ("kind", "recipes", "triplets", "held_out", "no_positive", "no_negative", "negatives")
     _print({"kind": "easy" if easy else "hard", **mined.read()}, shape, shown)
 
@@ -61,6 +81,9 @@ def triplets(
 def pretrain(
     corpus: Stored,
     out: Out,
+    triplets: Annotated[
+        Path | None, Option(help="A folder that `clmsm triplets` made; by default they are mined.")
+    ] = None,
     variant: Annotated[str, Option(help="clmsm, recipes, cl, msm, cascade, random-span or easy.")] = "clmsm",
     encoder: Annotated[str | None, Option(help="A model's name or folder; by default the profile's.")] = None,
     profile: Profile = "quick",
@@ -68,8 +91,8 @@ def pretrain(
     shape: Shape = "text",
 ) -> None:
     """Adapt an encoder to a corpus: MLM, and then a variant."""
-    run = clmsm_lib.Run.open(profile, overrides or ())
-    summary = clmsm_lib.pretrain(corpus, variant=variant, encoder=encoder, out=out, run=run).summary
+    run = _open(profile, overrides)
+    summary = clmsm_lib.pretrain(corpus, triplets, variant=variant, encoder=encoder, out=out, run=run).summary
     shown = ("variant", "updates", "tokens", "recipes_read", "recipes_cut")
     _print({name: summary.get(name) for name in shown}, shape)
 
@@ -88,7 +111,7 @@ def finetune(
     shape: Shape = "text",
 ) -> None:
     """Train on a benchmark, or on your own corrected output of `track`."""
-    system: Any = clmsm_lib.finetune(task, encoder, out=out, run=clmsm_lib.Run.open(profile, overrides or ()))
+    system: Any = clmsm_lib.finetune(task, encoder, out=out, run=_open(profile, overrides))
     if task == "squad":
         _print({"data": system.data.name, "questions": system.model.read()["questions"]}, shape)
     elif task == "ara":
@@ -115,7 +138,7 @@ def retrain(
     """Train a shipped model again, or the best system, and score it."""
     from clmsm_lib.app import retraining
 
-    _print(retraining.retrain(clmsm_lib.Run.open(profile, overrides or ()), name, out, publish), shape)
+    _print(retraining.retrain(_open(profile, overrides), name, out, publish), shape)
 
 
 def evaluate(
@@ -152,28 +175,27 @@ def run(
     parameter: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Set a notebook's parameter.")
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="List the stages, missing data and compute.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the settings, missing data and cost.")] = False,
     publish: Annotated[bool, Option("--publish", help="Update notebooks/ and outputs/reference/.")] = False,
     publish_notebooks: Annotated[bool, Option("--publish-notebooks", help="Update only notebooks/.")] = False,
     data_dir: DataFolder = None,
 ) -> None:
     """Execute the notebooks into outputs/<profile>/."""
     from clmsm_lib.config import parse_assignment
-    from clmsm_lib.pipeline import runner
+    from clmsm_lib.pipeline import needs, runner
 
-    notebooks, overrides = runner.select(only, start), overrides or []
+    notebooks, chosen = runner.select(only, start), _open(profile, overrides)
     if dry_run:
-        print(*runner.describe(clmsm_lib.Run.open(profile, overrides), notebooks), sep="\n")
-    else:
-        given = dict(map(parse_assignment, parameter or []))
-        publishing = ["notebooks"] * (publish or publish_notebooks) + ["results"] * publish
-        print(f"The outputs are in {runner.run_notebooks(notebooks, profile, overrides, given, publishing)}")
+        print(*needs.describe(chosen, notebooks), sep="\n")
+        return
+    given = dict(map(parse_assignment, parameter or []))
+    runner.run_notebooks(notebooks, profile, overrides or [], given, publish or publish_notebooks, publish)
+    print(f"The outputs are in {chosen.outputs}")
 
 
 def study(
     variant: Annotated[list[str] | None, Option(help="Only this variant's units.")] = None,
     seed: Annotated[list[int] | None, Option(min=0, help="Only this seed's units.")] = None,
-    search: Annotated[bool, Option("--search", help="Only try each variant at three rates.")] = False,
     publish: Annotated[bool, Option("--publish", help="Update outputs/reference/ and the docs.")] = False,
     profile: Profile = "quick",
     overrides: Overrides = None,
@@ -181,12 +203,9 @@ def study(
 ) -> None:
     """Run the study's units that are still missing, and give the verdicts."""
     from clmsm_lib.pipeline import publish as publishing
-    from clmsm_lib.pipeline.study import run_study, search_rates
+    from clmsm_lib.pipeline.study import run_study
 
-    run = clmsm_lib.Run.open(profile, overrides or ())
-    if search:
-        print(search_rates(run).to_string(index=False))
-        return
+    run = _open(profile, overrides)
     found = run_study(run, variant or (), seed or ())
     if publish:
         publishing.publish_study(found, run.outputs)
@@ -202,7 +221,7 @@ def compare(
     shape: Shape = "text",
 ) -> None:
     """Put encoders through the study's tasks and probes, and give their paired differences."""
-    run = clmsm_lib.Run.open(profile, overrides or ())
+    run = _open(profile, overrides)
     own = run.settings.ablations
     run = run.set(f"ablations.frozen_epochs={own.frozen_epochs or own.tracker.epochs}") if frozen else run
     found = clmsm_lib.compare_encoders(encoders, run=run)
@@ -213,7 +232,7 @@ def settings(profile: Profile = "quick", overrides: Overrides = None) -> None:
     """Print every setting, as TOML that --profile accepts."""
     from clmsm_lib.config import assignments, load_settings
 
-    print(*assignments(load_settings(profile, overrides or []).model_dump(mode="json")), sep="\n")
+    print(*assignments(_all_settings(load_settings(profile, overrides or []))), sep="\n")
 
 
 def status(data_dir: DataFolder = None) -> None:

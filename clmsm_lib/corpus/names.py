@@ -78,6 +78,7 @@ def sentence_model(folder: Path) -> Any:
     from sentence_transformers import SentenceTransformer
 
     from clmsm_lib.training import encoders
+    from clmsm_lib.training.devices import best_device
 
     with encoders.loading(folder):
         modules = read_json(folder / "modules.json") if (folder / "modules.json").exists() else []
@@ -86,10 +87,10 @@ def sentence_model(folder: Path) -> Any:
         classes += [str(read_json(config)["activation_function"]) for config in dense]
     if own := [name for name in classes if not _PLAIN_MODULE.fullmatch(name)]:
         raise InputError(f"{folder} asks to run the code of {own[0]}. Choose another triplets.name_encoder.")
-    encoders.load_tokenizer(folder)  # it refuses a damaged one, and quiets the loading
-    with encoders.loading(folder):
+    encoders.load_tokenizer(folder)  # it refuses a damaged one
+    with encoders.loading(folder), encoders.quietly():
         safely: dict[str, Any] = {"trust_remote_code": False, "model_kwargs": {**encoders.WEIGHTS_ALONE}}
-        device = str(encoders.best_device())
+        device = str(best_device())
         return SentenceTransformer(str(folder), device=device, local_files_only=True, **safely)
 
 

@@ -53,6 +53,11 @@ def chosen_data_folder() -> Path | None:
     return Path(chosen).expanduser().resolve() if chosen else None
 
 
+def expected_folder(name: str) -> Path:
+    """Where a user should put a data set's files."""
+    return (chosen_data_folder() or cache_folder() / "data") / name
+
+
 def find(name: str) -> Path | None:
     """The data set's folder under `CLMSM_DATA` or in the cache, if it is whole there."""
     if name not in CATALOG:
@@ -82,7 +87,7 @@ def fetch(name: str) -> Path:
 
 
 def _missing(data_set: DataSet, reason: str) -> InputError:
-    folder = (chosen_data_folder() or cache_folder() / "data") / data_set.name
+    folder = expected_folder(data_set.name)
     lacking = data_set.missing_from(folder)
     urls = [download.url for download in data_set.files if not (folder / download.path).is_file()]
     origin = data_set.origin or f"Get {', '.join(urls)}"

@@ -1,32 +1,28 @@
 """Stages: pieces of work whose folder is keyed by everything that decides its content."""
 
 import json
-import os
-import platform
 import shutil
-import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import cached_property
-from importlib import metadata
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.errors import InputError
-from clmsm_lib.pipeline.fingerprint import Fingerprint, fingerprint
+from clmsm_lib.guest import keeping_random_states
+from clmsm_lib.pipeline.keys import object_digest, source_digest
+from clmsm_lib.pipeline.provenance import circumstances
 from clmsm_lib.progress import note
 from clmsm_lib.storage import (
     MANIFEST,
     RESUMABLE,
     building,
     cache_folder,
-    check_replaceable,
     digest_of,
     digest_of_path,
     locked,
@@ -37,26 +33,27 @@ from clmsm_lib.storage import (
 )
 
 PROVENANCE, _RECORD, _LOGS = "provenance.json", ("stage record", 1), "tensorboard"
-_LIBRARIES = ("clmsm", "torch", "transformers", "accelerate", "datasets", "sentence-transformers", "spacy")
+_KEYED_LIBRARIES = ("torch", "transformers")
 
 
-class Input(Protocol):
+class Input:
     """What a stage reads: data, a published model or another stage. Asking for `path` makes it ready."""
 
-    @property
-    def name(self) -> str: ...
-    @property
-    def key(self) -> str: ...
-    @property
-    def path(self) -> Path: ...
-
-
-class _Folder:
-    """What a `Source` and a `Stage` share."""
+    name: str
 
     @property
     def path(self) -> Path:
         raise NotImplementedError
+
+    @cached_property
+    def digest(self) -> str:
+        """Of its content."""
+        return digest_of_path(self.path)
+
+    @property
+    def is_sample(self) -> bool:
+        """Whether it is the built-in sample, or is made from it."""
+        return False
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -66,16 +63,12 @@ class _Folder:
         return json.loads((self.path / name).read_text(encoding="utf-8"))
 
 
-@dataclass(frozen=True)
-class Source(_Folder):
-    """A data set or a user's file. With no `found` path, the built-in sample stands in for it.
-
-    With a `pattern`, only the files that match it are part of the key.
-    """
+@dataclass(frozen=True, eq=False)
+class Source(Input):
+    """A data set or a user's file. With no `found` path, the built-in sample stands in for it."""
 
     name: str
     found: Path | None
-    pattern: str = ""
 
     @property
     def is_sample(self) -> bool:
@@ -86,10 +79,8 @@ class Source(_Folder):
         return self.found or Path(__file__).parents[1] / "data" / "sample"
 
     @cached_property
-    def key(self) -> str:
-        if pattern := "*.toml" if self.is_sample else self.pattern:
-            return digest_of([digest_of_path(file) for file in sorted(self.path.glob(pattern))])
-        return digest_of_path(self.path) if self.path.exists() else self.name  # a plan may name missing data
+    def digest(self) -> str:
+        return digest_of_path(self.found) if self.found else source_digest(["data.sample"])
 
     @property
     def label(self) -> str:
@@ -102,16 +93,11 @@ class Source(_Folder):
 SAMPLE = Source("sample", None)
 
 
-@dataclass(frozen=True)
-class NamedModel:
-    """A model on the Hugging Face Hub, keyed by its name, or in a folder, keyed by its content."""
+@dataclass(frozen=True, eq=False)
+class NamedModel(Input):
+    """A model in a folder, or on the Hugging Face Hub, where its revision stands for its content."""
 
     name: str
-
-    @cached_property
-    def key(self) -> str:
-        folder = Path(self.name).expanduser()
-        return digest_of_path(folder) if folder.is_dir() else self.name
 
     @cached_property
     def path(self) -> Path:
@@ -119,39 +105,47 @@ class NamedModel:
 
         return locate_model(self.name)
 
+    @cached_property
+    def digest(self) -> str:
+        if Path(self.name).expanduser().is_dir():
+            return digest_of_path(self.path)
+        return digest_of([self.name, self.path.name])  # the Hub's cache names the folder after the revision
+
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Stage(_Folder):
-    """Describing a stage costs little; asking for its `path` builds it, unless the cache has it whole.
+class Stage(Input):
+    """Asking for its `path` builds it, unless the cache has it whole. `build` fills the folder it is given.
 
-    `build` fills the folder that it is given. The key holds `settings` (JSON values or settings sections),
-    `inputs`, and all the code that `build` and the functions in `code` can reach.
-    `tokens` estimates how many tokens it trains on, for `--dry-run`.
+    The key holds `settings`, the content of `inputs`, the versions of torch and transformers, the file that
+    defines `build`, the library's folders or modules that `code` names, and the caller's `functions`.
     """
 
     name: str
     build: Callable[[Path], object]
     settings: Mapping[str, Any] = field(default_factory=dict)
     inputs: tuple[Input, ...] = ()
-    code: object = None
-    tokens: int = 0
+    code: tuple[str, ...] = ()
+    functions: object = None
 
     def __repr__(self) -> str:
         return f"Stage({self.name})"
 
     @cached_property
-    def code_digest(self) -> Fingerprint:
-        return fingerprint((self.build, self.code))
+    def key(self) -> str:
+        return digest_of(self._keyed)
 
     @cached_property
-    def key(self) -> str:
-        return digest_of(
-            [self.name, self.code_digest, self.plain_settings, [each.key for each in self.inputs]]
-        )
-
-    @property
-    def plain_settings(self) -> dict[str, Any]:
-        return to_jsonable_python(self.settings)
+    def _keyed(self) -> dict[str, Any]:
+        package, _, home = self.build.__module__.partition(".")
+        is_ours = package == "clmsm_lib"
+        return {
+            "stage": self.name,
+            "settings": to_jsonable_python(self.settings),
+            "inputs": [each.digest for each in self.inputs],
+            "code": source_digest([home, *self.code] if is_ours else self.code),
+            "functions": object_digest([self.functions, None if is_ours else self.build]),
+            "versions": {name: version(name) for name in _KEYED_LIBRARIES},
+        }
 
     @property
     def is_finished(self) -> bool:
@@ -162,22 +156,30 @@ class Stage(_Folder):
         except (InputError, OSError, KeyError):
             return False
 
-    @property
-    def path(self) -> Path:
+    def finish(self) -> "Stage":
+        """Build it if the cache lacks it. Two processes that want one stage take turns."""
         if not self.is_finished:
             with locked(self._folder):
                 if not self.is_finished:
                     self._build()
-        return self._folder
+        return self
+
+    @property
+    def path(self) -> Path:
+        return self.finish()._folder
+
+    @cached_property
+    def digest(self) -> str:
+        return self.read(PROVENANCE)["digest"]
+
+    @property
+    def is_sample(self) -> bool:
+        return any(each.is_sample for each in self.inputs)
 
     @property
     def seconds(self) -> float:
         """How long building took, since the last interruption if there was one."""
         return self.read(PROVENANCE)["seconds"]
-
-    @property
-    def uses_sample(self) -> bool:
-        return any(isinstance(each, Source) and each.is_sample for each in self.lineage())
 
     def copy_product(self, folder: Path) -> None:
         """What the stage made, without the records of its making."""
@@ -186,16 +188,9 @@ class Stage(_Folder):
 
     def export(self, out: Path, kind: str) -> None:
         """Copy all of it into a folder that a user named."""
-        check_replaceable(out, kind)  # before hours of training, and again after them
         finished = self.path
         with output_folder(out, kind) as folder:
             shutil.copytree(finished, folder, dirs_exist_ok=True)
-
-    def lineage(self) -> Iterator[Input]:
-        """All that this stage depends on, inputs first, and then itself. Shared inputs repeat."""
-        for each in self.inputs:
-            yield from each.lineage() if isinstance(each, Stage) else (each,)
-        yield self
 
     @property
     def _folder(self) -> Path:
@@ -203,60 +198,18 @@ class Stage(_Folder):
 
     def _build(self) -> None:
         for each in self.inputs:
-            each.path  # noqa: B018 (built first, so that their time is not counted here)
-        if self.code_digest.library != fingerprint((self.build, self.code), as_imported=True).library:
-            raise InputError(
-                f"The code behind {self.name} has been edited since this process loaded it. "
-                "Restart the kernel or the command, or the old code's result would pass for the new one's."
-            )
+            each.path  # noqa: B018 (made ready first, so that their time is not counted here)
         note(f"Building {self.name}")
         started = time.monotonic()
-        with building(self._folder) as folder:
+        with keeping_random_states(), building(self._folder) as folder:
             self.build(folder)
-            files = (file.relative_to(folder) for file in visible_files(folder))
+            made = {file.relative_to(folder).as_posix(): file for file in visible_files(folder)}
+            kept = {name: made[name] for name in made if not name.startswith((f"{RESUMABLE}/", f"{_LOGS}/"))}
             record = {
-                "stage": self.name,
-                "code": self.code_digest,
-                "settings": self.plain_settings,
-                "inputs": [{"name": each.name, "key": each.key} for each in self.inputs],
-                "sizes": {
-                    file.as_posix(): (folder / file).stat().st_size
-                    for file in files
-                    if file.parts[0] not in (RESUMABLE, _LOGS)
-                },
+                **self._keyed,
+                "digest": digest_of({name: digest_of_path(file) for name, file in kept.items()}),
+                "sizes": {name: file.stat().st_size for name, file in kept.items()},
                 "seconds": round(time.monotonic() - started, 1),
                 **circumstances(),
             }
             write_versioned(folder / PROVENANCE, *_RECORD, record)
-
-
-def circumstances() -> dict[str, Any]:
-    """When, with which code and on what hardware something was computed."""
-    libraries = {}
-    for name in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            libraries[name] = metadata.version(name)
-    return {
-        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        "commit": _commit(),
-        "libraries": {"python": platform.python_version(), **libraries},
-        "hardware": {
-            "machine": f"{platform.system()} {platform.machine()}",
-            "cores": os.cpu_count(),
-            "gpus": _output("nvidia-smi", "--query-gpu=name", "--format=csv,noheader").splitlines(),
-        },
-    }
-
-
-def _commit() -> str:
-    """Nothing for an installed package, which may lie inside a user's own repository."""
-    checkout = Path(__file__).parents[2]
-    is_checkout = (checkout / ".git").exists()
-    return _output("git", "-C", str(checkout), "describe", "--always", "--dirty") if is_checkout else ""
-
-
-def _output(*command: str) -> str:
-    try:
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-    except (OSError, subprocess.CalledProcessError):
-        return ""

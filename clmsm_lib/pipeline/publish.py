@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from clmsm_lib.errors import InputError
-from clmsm_lib.pipeline.run import REFERENCE
+from clmsm_lib.pipeline.run import reference_folder
 from clmsm_lib.report.results import RESULTS, Result, merge_results, read_results
 from clmsm_lib.report.study import RATES, SCORES, UNITS, Study
 from clmsm_lib.report.study_figures import probes_figure, verdict_figure
@@ -24,7 +24,7 @@ def check(on_sample: bool) -> None:
 
 def publish_run(outputs: Path, since: float) -> None:
     """Publish the figures and the results that a run has written into `outputs` since a moment."""
-    figures = outputs.with_name(REFERENCE) / "figures"
+    figures = reference_folder() / "figures"
     figures.mkdir(parents=True, exist_ok=True)
     for figure in (each for each in outputs.glob("figures/*.png") if each.stat().st_mtime >= since):
         shutil.copyfile(figure, figures / figure.name)
@@ -35,8 +35,8 @@ def publish_run(outputs: Path, since: float) -> None:
 
 
 def publish_results(results: Iterable[Result], outputs: Path) -> None:
-    """Replace only these systems in `reference`, beside `outputs`, and rewrite the docs' tables."""
-    reference = outputs.with_name(REFERENCE)
+    """Replace only these systems in the committed results, and rewrite the docs' tables."""
+    reference = reference_folder()
     known = {each.key: each for each in read_results(reference / RESULTS)}
     for result in results:
         for name in known[result.key].predictions if result.key in known else ():
@@ -53,7 +53,7 @@ def publish_results(results: Iterable[Result], outputs: Path) -> None:
 def publish_study(study: Study, outputs: Path) -> None:
     """Replace the study in `reference` with these units, and rewrite its tables and figures."""
     check(any("sample" in label for label in study.data))
-    reference = outputs.with_name(REFERENCE)
+    reference = reference_folder()
     shutil.rmtree(reference / UNITS, ignore_errors=True)
     for file in (*study.files, *outputs.glob(RATES)):
         write_text(reference / file.relative_to(outputs), file.read_text(encoding="utf-8"))

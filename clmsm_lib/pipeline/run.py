@@ -8,19 +8,30 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clmsm_lib.config import TINY, Settings, assignments, load_settings, overridden
+from clmsm_lib.config import PROFILES, TINY, Settings, assignments, load_settings, overridden
 from clmsm_lib.data import catalog
 from clmsm_lib.errors import InputError
-from clmsm_lib.pipeline.cache import Input, Source, Stage
+from clmsm_lib.pipeline.cache import Source
 from clmsm_lib.progress import RUNNER_VARIABLE, note
-from clmsm_lib.report.results import RESULTS, Result, merge_results
-from clmsm_lib.storage import cache_folder
+from clmsm_lib.report.results import RESULTS, Result, merge_results, read_results, scores_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 REFERENCE = "reference"
-"""The folder of the committed results, beside each profile's."""
+"""The name of the committed results."""
+
+
+def packaged(name: str) -> Path:
+    """A folder at the top of the checkout, or the copy of it inside an installed package."""
+    package = Path(__file__).parents[1]
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+def reference_folder() -> Path:
+    """Where the committed results are, wherever a run's own outputs go."""
+    return packaged("outputs") / REFERENCE
 
 
 def outputs_folder() -> Path:
@@ -32,16 +43,10 @@ def outputs_folder() -> Path:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """`baseline` is the profile's own settings, and `recorded` collects the results of this object's run.
-
-    With a `plan`, stages are listed there instead of being built. With `missing`, data that is not at hand
-    is listed there instead of being downloaded.
-    """
+    """`baseline` is the profile's own settings, and `recorded` collects the results of this object's run."""
 
     settings: Settings
     baseline: Settings
-    plan: list[Stage] | None = None
-    missing: dict[str, str] | None = None
     recorded: list[Result] = field(default_factory=list)
     _sources: dict[tuple[str, str], Source] = field(default_factory=dict)
 
@@ -56,35 +61,30 @@ class Run:
 
     def changed(self, **sections: Any) -> "Run":
         """This run with other sections of settings, which count as part of its profile."""
-        settings, baseline = (each.model_copy(update=sections) for each in (self.settings, self.baseline))
-        return replace(self, settings=settings, baseline=baseline)
+        return replace(
+            self, settings=self.settings.changed(**sections), baseline=self.baseline.changed(**sections)
+        )
 
     @property
     def changes(self) -> tuple[str, ...]:
         """The settings that differ from the profile's, and can change a result."""
-        own, usual = (
-            list(assignments(each.model_dump(mode="json", exclude={"name", "speed"})))
-            for each in (self.settings, self.baseline)
-        )
+        usual = set(assignments(self.baseline.model_dump(mode="json")))
+        own = assignments(self.settings.model_dump(mode="json", exclude={"name", "speed"}))
         return tuple(line.replace(" = ", "=", 1) for line in own if line not in usual)
 
     def __repr__(self) -> str:
-        is_tiny = self.settings.encoder == TINY
-        warning = " The encoder is tiny and random: these numbers mean nothing." * is_tiny
-        changes = f" Changed: {', '.join(self.changes)}." * bool(self.changes)
-        return f"Profile {self.settings.name}, encoder {self.settings.encoder}.{changes}{warning}"
+        sentences = [f"Profile {self.settings.name}, encoder {self.settings.encoder}."]
+        if self.changes:
+            sentences.append(f"Changed: {', '.join(self.changes)}.")
+        if self.settings.encoder == TINY:
+            sentences.append("The encoder is tiny and random: these numbers mean nothing.")
+        return " ".join(sentences)
 
     @property
     def outputs(self) -> Path:
+        if self.settings.name == REFERENCE:
+            raise InputError(f"Only --publish writes the results named {REFERENCE}. Choose another name.")
         return outputs_folder() / self.settings.name
-
-    def build(self, *inputs: Input) -> None:
-        """Build the stages that the cache lacks."""
-        for stage in (each for each in inputs if isinstance(each, Stage)):
-            if self.plan is None:
-                stage.path  # noqa: B018 (asking builds it)
-            else:
-                self.plan.append(stage)
 
     def source(self, name: str) -> Source:
         """A data set of the catalog, or the built-in sample where the profile allows that."""
@@ -94,17 +94,12 @@ class Run:
 
     def optional_source(self, name: str) -> Source | None:
         """A data set that the run can do without, if it is at hand."""
-        found = None if self.settings.data == "sample" else catalog.find(name)
-        return Source(name, found) if found else None
+        is_at_hand = self.settings.data != "sample" and catalog.find(name)
+        return self.source(name) if is_at_hand else None
 
     def _locate(self, name: str) -> Path | None:
         if self.settings.data == "sample":
             return None
-        if found := catalog.find(name):
-            return found
-        if self.missing is not None:
-            self.missing[name] = catalog.CATALOG[name].origin or "It will be downloaded"
-            return (catalog.chosen_data_folder() or cache_folder() / "data") / name
         try:
             return catalog.fetch(name)
         except InputError:
@@ -133,3 +128,25 @@ class Run:
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, metadata={"Software": None})
         return Image(path.read_bytes(), alt=figure.get_suptitle())
+
+
+def results(run: Run | str | None = None) -> "DataFrame":
+    """A row for each score under `outputs/`, or for those of one run or folder, or of "reference".
+
+    `changes` says how a row's settings, corpus, encoder or functions differ from its profile's own.
+    """
+    folders = {file.parent.name: file.parent for file in sorted(outputs_folder().glob(f"*/{RESULTS}"))}
+    if isinstance(run, Run):
+        chosen = [run.outputs]
+    elif run is None:
+        chosen = list(folders.values())
+    elif run == REFERENCE:
+        chosen = [reference_folder()]
+    elif run in folders or run in PROFILES:
+        chosen = [outputs_folder() / run]
+    else:
+        known = ", ".join(sorted({REFERENCE, *folders}))
+        raise InputError(f"There are no results named {run!r} in {outputs_folder()}. Choose from {known}.")
+    return scores_table(
+        replace(each, profile=folder.name) for folder in chosen for each in read_results(folder / RESULTS)
+    )

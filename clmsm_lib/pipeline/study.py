@@ -5,7 +5,7 @@ the study is the sum of such files, wherever they were made. `docs/study.md` giv
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,13 +18,14 @@ from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.accuracy import Points, by_distance, row_kinds
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.pipeline.cache import PROVENANCE, Stage
-from clmsm_lib.pipeline.experiments import PathLike, finetune, pretrain
-from clmsm_lib.pipeline.run import REFERENCE, Run
+from clmsm_lib.pipeline.run import Run, reference_folder
 from clmsm_lib.pipeline.stages import pretraining, tracking
-from clmsm_lib.pipeline.systems import Encoder, System
+from clmsm_lib.pipeline.stages.alignment import aligner
+from clmsm_lib.pipeline.stages.encoders import encoder_of
+from clmsm_lib.pipeline.stages.pretraining import pretrain
+from clmsm_lib.pipeline.systems import Encoder, PathLike, System
 from clmsm_lib.procedure import Grid
-from clmsm_lib.report.study import BASELINES, RATES, UNITS, Study, read_unit, write_unit
-from clmsm_lib.storage import write_text
+from clmsm_lib.report.study import BASELINES, UNITS, Study, read_unit, write_unit
 from clmsm_lib.tracking import baselines as trackers
 
 if TYPE_CHECKING:
@@ -34,7 +35,6 @@ Tables = dict[str, np.ndarray]
 """For each measure, a table whose rows are the groups that its intervals resample."""
 _UNIT = "unit.json"
 _GROUPS_OF_DISHES = 40
-_SEARCH_SHARE = 15  # a trial of the search gets one in so many of the study's updates
 _CASE_STUDY = ("clmsm", "recipes")
 
 
@@ -70,10 +70,8 @@ class Unit:
         file = run.outputs / UNITS / f"{self.name}.json"
         if file.exists() and read_unit(file)["key"] == self.stage.key:
             return file
-        run.build(self.stage)
-        if run.plan is None:
-            made = {"key": self.stage.key, "commit": self.stage.read(PROVENANCE)["commit"]}
-            write_unit(file, {**read_unit(self.stage.path / _UNIT), **made})
+        made = {"key": self.stage.key, "commit": self.stage.read(PROVENANCE)["commit"]}
+        write_unit(file, {**read_unit(self.stage.path / _UNIT), **made})
         return file
 
 
@@ -91,15 +89,14 @@ def run_study(run: Run, variants: Sequence[str] = (), seeds: Sequence[int] = ())
         if name in _CASE_STUDY
     ]
     found = _finished(units, run)
-    if run.plan is None and not (variants or partial):
+    if not (variants or partial):
         found.write(run.outputs)
     return found
 
 
 def committed_study() -> Study:
     """The one that comes with the package, from the `cpu` profile."""
-    package = Path(__file__).parents[1]
-    return Study.read((package if (package / "outputs").is_dir() else package.parent) / "outputs" / REFERENCE)
+    return Study.read(reference_folder())
 
 
 def compare_encoders(encoders: Sequence[PathLike], *, run: Run | None = None) -> "DataFrame":
@@ -120,7 +117,7 @@ def _variants(run: Run) -> list[str]:
 
 def _finished(units: Sequence[Unit], run: Run) -> Study:
     files = [unit.finish(run) for unit in units]
-    return Study.of(files if run.plan is None else [])
+    return Study.of(files)
 
 
 def _seeded(run: Run, seed: int) -> Run:
@@ -128,27 +125,25 @@ def _seeded(run: Run, seed: int) -> Run:
 
 
 def _unit(run: Run, variant: str, seed: int, base: str | None = None) -> Unit:
-    run = replace(_seeded(run, seed), plan=[])  # nothing is built until the unit is asked for
+    run = _seeded(run, seed)
     encoder = pretrain(variant=variant, encoder=base, run=run)
     for_ara = pretrain(variant=variant, encoder=base or run.settings.alignment.encoder, run=run)
     after_squad = run.settings.ablations.as_the_paper
-    tasks = [finetune(data, encoder, after_squad=after_squad, run=run) for data in _tracking_data(run)]
-    tasks.append(finetune("ara", for_ara, run=run))
-    earlier = _snapshots(encoder, run)
-    probes = [
-        (each.held_out, finetune("ara", each, method="cosine", run=run)) for each in (encoder, *earlier)
-    ]
+    tasks = [tracking.tracker(run, data, encoder, after_squad=after_squad) for data in _tracking_data(run)]
+    tasks.append(aligner(run, for_ara))
+    earlier = list(pretraining.snapshots(encoder).values())[::-1]
+    probes = [(each.held_out, aligner(run, each, "cosine")) for each in (encoder, *earlier)]
 
     def points() -> Iterator[tuple[int, Tables]]:
         history, last = encoder.summary.get("history", []) * (variant != "untouched"), _task_tables(tasks)
-        updates = [len(history), *(int(each.name) for each in pretraining.snapshots(encoder.path))]
+        updates = [len(history), *reversed(pretraining.snapshots(encoder))]
         for number, (done, own) in enumerate(zip(updates, probes, strict=False)):
             yield (
                 sum(row["tokens"] for row in history[:done]),
                 _probe_tables(*own) | (last if not number else {}),
             )
 
-    name = f"{encoder.name}-{encoder.weights.key[-8:]}".replace("/", "-") if base else variant
+    name = f"{encoder.name}-{encoder.weights.digest[-8:]}".replace("/", "-") if base else variant
     systems = [*tasks, *(system for own in probes for system in own)]
     return _unit_of(f"{name}-{seed}", base or encoder.name, variant, seed, points, systems)
 
@@ -171,7 +166,7 @@ def _unit_of(
         found = [{"tokens": tokens, "tables": tables} for tokens, tables in points()]
         write_unit(folder / _UNIT, {**about, "points": found})
 
-    return Unit(name, Stage("study-unit", build, about, inputs, code=points))
+    return Unit(name, Stage("study-unit", build, about, inputs, ("metrics",)))
 
 
 def _tracking_data(run: Run) -> list[tracking.TrackingData]:
@@ -183,32 +178,17 @@ def _tracking_data(run: Run) -> list[tracking.TrackingData]:
     return [tracking.propara(propara), tracking.cooking(npn, folds) if npn else recipes]
 
 
-def _snapshots(encoder: Encoder, run: Run) -> list[Encoder]:
-    """From the last to the first."""
-    settings, found = run.settings.pretraining, []
-    updates = settings.mlm_updates if encoder.variant == "recipes" else settings.updates
-    assert encoder.held_out
-    for back in range(settings.snapshots * (encoder.variant != "untouched")):
-        if not updates or updates // 3 ** (back + 1):
-            weights = pretraining.snapshot(encoder.weights, back)
-            scores = pretraining.held_out(weights, *encoder.held_out.first.inputs[1:], settings)  # type: ignore[arg-type, call-arg]
-            found.append(
-                replace(encoder, weights=weights, held_out=replace(encoder.held_out, stages={0: scores}))
-            )
-    return found
-
-
 def _baselines(run: Run) -> Unit:
-    run = replace(_seeded(run, 0), plan=[])
+    run = _seeded(run, 0)
     propara, recipes = _tracking_data(run)
     tasks = [
-        finetune(propara, method=trackers.no_change, run=run),
-        finetune(recipes, method=trackers.last_named_vessel, run=run),
-        finetune("ara", method=aligners.most_common_pair, run=run),
+        tracking.fitted(run, propara, trackers.no_change),
+        tracking.fitted(run, recipes, trackers.last_named_vessel),
+        aligner(run, encoder_of(None, run), aligners.most_common_pair),
     ]
     probes = (
         pretrain(variant="untouched", run=run).counts,
-        finetune("ara", method=aligners.same_word, run=run),
+        aligner(run, encoder_of(None, run), aligners.same_word),
     )
 
     def points() -> Iterator[tuple[int, Tables]]:
@@ -227,11 +207,13 @@ def case_study(run: Run, variant: str, seed: int | None = None) -> tuple[Encoder
         variant=variant, encoder=next(reversed(run.settings.propara.extra_encoders), None), run=run
     )
     after_squad = run.settings.ablations.as_the_paper
-    return encoder, finetune("propara", encoder, method="tslm", after_squad=after_squad, run=run)
+    return encoder, tracking.tracker(
+        run, tracking.named_data(run, "propara"), encoder, "tslm", after_squad=after_squad
+    )
 
 
 def _distances(run: Run, variant: str, seed: int) -> Unit:
-    encoder, system = case_study(replace(run, plan=[]), variant, seed)
+    encoder, system = case_study(run, variant, seed)
 
     def points() -> Iterator[tuple[int, Tables]]:
         assert isinstance(system.data, tracking.TrackingData)
@@ -304,41 +286,3 @@ def _by_verb(gold: RecipePair, predicted: RecipePair) -> Mapping[str, tuple[int,
         for name in ("same verb", "another verb")
     }
     return {name: (sum(own), len(own)) for name, own in right.items()}
-
-
-def search_rates(run: Run, factors: Sequence[float] = (1 / 3, 1, 3)) -> "DataFrame":
-    """Try each variant briefly at several multiples of the rate, with other dishes held out than the study's.
-
-    `loss` is the variant's own objective on those dishes. `same verb` falls when token vectors collapse.
-    """
-    from pandas import DataFrame
-
-    rows, own = [], scaled(run).settings.pretraining
-    budget = [
-        f"pretraining.{name}={max(1, getattr(own, name) // _SEARCH_SHARE)}"
-        for name in ("updates", "mlm_updates")
-    ]
-    brief = scaled(run).set(
-        *budget, "pretraining.snapshots=0", f"triplets.seed={run.settings.triplets.seed + 1}"
-    )
-    for variant in _variants(run)[1:]:
-        for factor in factors:
-            trial = brief.set(f"pretraining.rate_factors.{variant}={factor}")
-            encoder = pretrain(variant=variant, run=trial)
-            assert isinstance(encoder.weights, Stage)
-            nearest = finetune("ara", encoder, method="cosine", run=trial)
-            gold: Any = nearest.data
-            counted = [
-                _by_verb(*pair)["same verb"] for pair in zip(gold.gold, nearest.predictions()[0], strict=True)
-            ]
-            rows.append(
-                {
-                    "variant": variant,
-                    "rate": round(factor * own.optimiser.learning_rate, 8),
-                    "tokens": encoder.summary["tokens"],
-                    "loss": round(pretraining.own_loss(encoder.weights, variant, own).read()["loss"], 3),
-                    "same verb": round(Measurement([np.array(counted)]).value, 1),
-                }
-            )
-    write_text(run.outputs / RATES, (found := DataFrame(rows)).to_csv(index=False))
-    return found

@@ -1,5 +1,7 @@
-"""What experiments give back: an encoder, or a system that has been trained on a task."""
+"""What the public functions give back: an encoder, or a system that has been trained on a task."""
 
+import inspect
+import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,10 +10,15 @@ from typing import Any, Protocol
 
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.intervals import Measurement
-from clmsm_lib.pipeline.cache import Input, Stage
+from clmsm_lib.pipeline.cache import Input, Source, Stage
+from clmsm_lib.pipeline.keys import object_digest
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.report.results import Result
 from clmsm_lib.storage import manifest_of
+
+PathLike = str | os.PathLike[str]
+Method = str | Callable[..., Any]
+"""A kind of tracker or aligner, or any function from training examples to one."""
 
 
 class Benchmark(Hashable, Protocol):
@@ -42,7 +49,7 @@ class System:
     data: Benchmark
     stages: Mapping[int, Stage]
     encoder: str = "none"
-    budget: Callable[[], str] = lambda: "none"
+    budget: str = "none"
     changes: tuple[str, ...] = ()
     model: Stage | None = None
 
@@ -79,7 +86,7 @@ class System:
         """Score the system, with intervals, and record that among the run's outputs."""
         scores = {name: measurement.estimate() for name, measurement in self.measure(split).items()}
         changes = ", ".join(sorted({*self.run.changes, *self.changes}))
-        method = self.data.label, self.encoder, self.budget(), tuple(self.stages)
+        method = self.data.label, self.encoder, self.budget, tuple(self.stages)
         result = Result(self.data.task, self.name, self.data.splits[split], *method, scores, changes=changes)
         suffix = self.data.file(split).removeprefix("predictions.")
         names = (f"seed{seed}.{suffix}" for seed in self.stages)
@@ -102,7 +109,7 @@ class Encoder:
     weights: Input
     base: str
     variant: str = "untouched"
-    budget: Callable[[], str] = lambda: "no pre-training"
+    budget: str = "no pre-training"
     changes: tuple[str, ...] = ()
     held_out: System | None = None
     counts: System | None = None
@@ -127,3 +134,42 @@ class Encoder:
     def summary(self) -> dict[str, Any]:
         """Its budget, its settings and the history of its losses."""
         return manifest_of(self.path)
+
+
+def name_of(method: Method, choices: Sequence[str] = ()) -> str:
+    """What results call a method, which is one of `choices` or a function."""
+    if not isinstance(method, str):
+        return getattr(method, "__name__", type(method).__name__).replace("_", "-")
+    if method not in choices:
+        raise InputError(f"There is no method {method!r} for this task. Choose from {', '.join(choices)}.")
+    return method
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def change_by(role: str, function: object) -> str:
+    """How a result names a caller's function. The digest tells two functions of one name apart."""
+    name = getattr(function, "__name__", type(function).__name__)
+    return f"{role}={name}#{object_digest(function)[:8]}"
+
+
+def fitted_system(run: Run, data: Benchmark, method: Callable[..., Any], stage: Stage) -> System:
+    """The system of a function that needs no encoder: one of our baselines, or a caller's own."""
+    is_baseline = getattr(method, "__module__", "").startswith("clmsm_lib.") and inspect.isfunction(method)
+    changes = () if is_baseline else (change_by("method", method),)
+    return System(run, name_of(method), data, {0: stage}, changes=changes)
+
+
+def named_paths(*given: object) -> list[str | Path]:
+    """The inputs that a user named, and that an output must spare."""
+    paths: list[str | Path] = []
+    for each in given:
+        if isinstance(each, Encoder):
+            paths.append(each.base)
+        elif isinstance(each, Source):
+            paths.append(each.path)
+        elif isinstance(each, str | Path):
+            paths.append(each)
+    return paths

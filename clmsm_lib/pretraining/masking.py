@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from clmsm_lib.errors import InputError
 
 Masking = Callable[[Sequence[np.ndarray], np.random.Generator], np.ndarray]
 """From each step's token ids to True or False for every token of the recipe: True hides it."""
+Arranging = Callable[[Sequence[np.ndarray], np.random.Generator], Sequence[int] | np.ndarray]
+"""From each step's token ids to the indices of the steps that the encoder is to read, in that order."""
 MLM_RATE = 0.15
 
 
@@ -30,11 +33,16 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Masked:
-    """A recipe as the encoder reads it. `targets` are the logits' columns for the tokens at `positions`."""
+    """A recipe as the encoder reads it. `targets` are the logits' columns for the tokens at `positions`.
+
+    Its k-th step is `ids[boundaries[k] : boundaries[k + 1]]`, and was step `order[k]` as written.
+    """
 
     ids: np.ndarray
     positions: np.ndarray
     targets: np.ndarray
+    boundaries: tuple[int, ...] = ()
+    order: tuple[int, ...] = ()
 
 
 def fit(steps: Sequence[np.ndarray], max_tokens: int) -> list[np.ndarray]:
@@ -42,6 +50,21 @@ def fit(steps: Sequence[np.ndarray], max_tokens: int) -> list[np.ndarray]:
     room = max_tokens - 2
     whole = int(np.searchsorted(np.cumsum([len(step) for step in steps]), room, side="right"))
     return list(steps[:whole]) or [steps[0][:room]]
+
+
+def arranged(steps: Sequence[np.ndarray], arrange: Arranging, rng: np.random.Generator) -> list[int]:
+    """What a caller's rule chooses, checked."""
+    order = np.asarray(arrange(steps, rng))
+    if order.ndim != 1 or order.dtype.kind not in "iu" or not np.isin(order, range(len(steps))).all():
+        raise InputError(
+            f"`arrange` must return one or more indices of a recipe's {len(steps)} steps, and gave {order}."
+        )
+    return order.tolist()
+
+
+def no_mask(steps: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """Hide nothing."""
+    return np.zeros(sum(map(len, steps)), dtype=bool)
 
 
 def step_mask(steps: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
@@ -72,11 +95,9 @@ def _some_steps(steps: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def mask(
-    steps: Sequence[np.ndarray], masking: Masking | None, vocabulary: Vocabulary, rng: np.random.Generator
+    steps: Sequence[np.ndarray], masking: Masking, vocabulary: Vocabulary, rng: np.random.Generator
 ) -> Masked:
     ids = np.concatenate([[vocabulary.first], *steps, [vocabulary.last]]).astype(np.int64)
-    if masking is None:
-        return Masked(ids, ids[:0], ids[:0])
     hidden = np.asarray(masking(steps, rng))
     if hidden.dtype != bool or hidden.shape != (len(ids) - 2,):
         raise InputError(
@@ -92,4 +113,5 @@ def mask(
     if vocabulary.columns is not None:  # a rare token stays hidden, but adds no loss
         targets = vocabulary.columns[targets]
         positions, targets = positions[targets >= 0], targets[targets >= 0]
-    return Masked(ids, positions, targets)
+    boundaries = tuple(accumulate(map(len, steps), initial=1))
+    return Masked(ids, positions, targets, boundaries, tuple(range(len(steps))))

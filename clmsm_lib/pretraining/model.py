@@ -1,20 +1,23 @@
 """An encoder with its MLM head, which reads all three roles in one pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save_file, save_model
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForMaskedLM
 
 from clmsm_lib.errors import InputError
+from clmsm_lib.pretraining.masking import Masked
 from clmsm_lib.pretraining.objectives import Loss, Outputs, masked_loss, triplet_loss
 from clmsm_lib.pretraining.packing import ARCHITECTURES, Packed, PackedLayers, to_device
 from clmsm_lib.pretraining.vocabulary import Narrowing
+from clmsm_lib.storage import OBJECTIVE_WEIGHTS
 from clmsm_lib.training.encoders import load_model, loading, save_encoder
 
 _UNTIED = "untied_head.safetensors"
@@ -28,6 +31,7 @@ class Batch:
     weights: Tensor  # [M], for `masked_loss`
     share: float
     loss: Loss
+    recipes: Sequence[Masked] = ()  # only for a loss that reads the tokens' states
 
 
 class Pretrainer(nn.Module):
@@ -41,6 +45,8 @@ class Pretrainer(nn.Module):
         self.encoder = whole.base_model
         self.head = self._head_of(whole)
         self.untied: nn.Linear | None = None
+        self.objective: nn.Module | None = None
+        """A caller's loss that has parameters of its own, which train with the rest."""
         self.alpha, self.margin = alpha, margin
         self.packed = PackedLayers() if packing and whole.config.model_type in ARCHITECTURES else None
         self._whole = (whole,)  # in a tuple, so that its weights are not registered twice
@@ -69,6 +75,8 @@ class Pretrainer(nn.Module):
             self._narrowing.narrow()
         if self.untied:
             save_file(self.untied.state_dict(), folder / _UNTIED)
+        if self.objective is not None:
+            save_model(self.objective, str(folder / OBJECTIVE_WEIGHTS))
 
     def predict_only(self, columns: np.ndarray) -> None:
         """From now on the logits have only these columns. What `save` writes still has them all."""
@@ -90,10 +98,14 @@ class Pretrainer(nn.Module):
 
     def read(self, packed: Packed) -> tuple[Tensor, Tensor]:
         """Each recipe's vector [R, H], and the logits at the masked tokens [M, V]."""
+        hidden, logits = self._read_needed(packed)
+        return hidden[packed.firsts], logits
+
+    def _read_needed(self, packed: Packed) -> tuple[Tensor, Tensor]:
         if not self.packed:
             return self._read_padded(packed)
         hidden = self.packed(self.encoder, packed)
-        return hidden[packed.firsts], (self.untied or self.head[0])(hidden[packed.masked])
+        return hidden, (self.untied or self.head[0])(hidden[packed.masked])
 
     def _read_padded(self, packed: Packed) -> tuple[Tensor, Tensor]:
         ids = pad_sequence(list(packed.ids.split(packed.lengths)), batch_first=True, padding_value=-1)
@@ -108,18 +120,30 @@ class Pretrainer(nn.Module):
         with self.encoder.register_forward_hook(keep_only_masked):
             output = (self.encoder if self.untied else self._whole[0])(ids, attention_mask=real.long())
         logits = self.untied(output.last_hidden_state) if self.untied else output.logits
-        return needed[0][packed.firsts], logits[0]
+        return needed[0], logits[0]
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """This pass's share of the batch's loss, and of equations 1 and 2."""
         packed, weights = batch.packed.to(self.encoder.device), to_device(batch.weights, self.encoder.device)
-        vectors, logits = self.read(packed)
-        anchor, positive, negative = vectors.float().unflatten(0, (-1, 3)).unbind(1)
+        hidden, logits = self._read_needed(packed)
+        anchor, positive, negative = hidden[packed.firsts].float().unflatten(0, (-1, 3)).unbind(1)
         triplet = triplet_loss(anchor, positive, negative, self.margin)
         masked = masked_loss(logits, packed.targets, weights)
-        loss = batch.loss(
-            Outputs(anchor, positive, negative, logits, packed.targets, weights, triplet, masked, self.alpha)
+        outputs = Outputs(
+            anchor=anchor,
+            positive=positive,
+            negative=negative,
+            logits=logits,
+            targets=packed.targets,
+            weights=weights,
+            triplet_loss=triplet,
+            masked_loss=masked,
+            alpha=self.alpha,
+            states=hidden.float().split(packed.needed_lengths) if batch.recipes else (),
+            boundaries=[recipe.boundaries for recipe in batch.recipes],
+            order=[recipe.order for recipe in batch.recipes],
         )
+        loss = batch.loss(outputs)
         if not isinstance(loss, Tensor) or loss.ndim:
             raise InputError("A loss must return one number, as a tensor. Take the mean over the triplets.")
         return {"loss": batch.share * loss, "triplet": batch.share * triplet, "masked": batch.share * masked}

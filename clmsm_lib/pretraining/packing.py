@@ -18,17 +18,15 @@ from clmsm_lib.training.encoders import first_position
 ARCHITECTURES = ("bert", "roberta", "xlm-roberta")
 """Those whose layers `PackedLayers` knows."""
 
-# Recipes laid end to end, with no padding.
-
 
 @dataclass(frozen=True)
 class Packed:
-    """T tokens of R recipes, M of them masked. The objectives read only the K = R + M `needed` tokens."""
+    """T tokens of R recipes, M of them masked. The loss reads only the K `needed` tokens."""
 
     ids: Tensor  # [T]
     positions: Tensor  # [T], from 0 in each recipe
     lengths: tuple[int, ...]  # [R]
-    needed: Tensor  # [K], indices into T: each recipe's first token, then its masked ones
+    needed: Tensor  # [K], indices into T: each recipe's first token and its masked ones, or else all
     needed_lengths: tuple[int, ...]  # [R]
     firsts: Tensor  # [R], indices into K
     masked: Tensor  # [M], indices into K
@@ -48,21 +46,22 @@ def to_device(values: Tensor, device: torch.device) -> Tensor:
     return values.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else values
 
 
-def pack(recipes: Sequence[Masked]) -> Packed:
+def pack(recipes: Sequence[Masked], every_token: bool = False) -> Packed:
     lengths = np.array([len(recipe.ids) for recipe in recipes])
-    hidden = np.array([len(recipe.positions) for recipe in recipes])
-    starts, firsts = np.cumsum(lengths) - lengths, np.cumsum(hidden + 1) - (hidden + 1)
-    needed = np.concatenate([start + np.r_[0, r.positions] for start, r in zip(starts, recipes, strict=True)])
+    kept = [np.arange(len(each.ids)) if every_token else np.r_[0, each.positions] for each in recipes]
+    starts = np.cumsum(lengths) - lengths
+    needed = np.concatenate([start + own for start, own in zip(starts, kept, strict=True)])
+    masked = np.concatenate([start + each.positions for start, each in zip(starts, recipes, strict=True)])
     return Packed(
         ids=torch.from_numpy(np.concatenate([recipe.ids for recipe in recipes])),
         positions=torch.from_numpy(np.arange(lengths.sum()) - np.repeat(starts, lengths)),
         lengths=tuple(lengths.tolist()),
         needed=torch.from_numpy(needed),
-        needed_lengths=tuple((hidden + 1).tolist()),
-        firsts=torch.from_numpy(firsts),
-        masked=torch.from_numpy(np.delete(np.arange(len(needed)), firsts)),
+        needed_lengths=tuple(map(len, kept)),
+        firsts=torch.from_numpy(np.searchsorted(needed, starts)),
+        masked=torch.from_numpy(np.searchsorted(needed, masked)),
         targets=torch.from_numpy(np.concatenate([recipe.targets for recipe in recipes])),
-        owners=torch.from_numpy(np.repeat(np.arange(len(recipes)), hidden)),
+        owners=torch.from_numpy(np.repeat(np.arange(len(recipes)), [len(each.targets) for each in recipes])),
     )
 
 

@@ -13,16 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from clmsm_lib.config import PretrainingSettings
 from clmsm_lib.corpus.store import Tokens
-from clmsm_lib.pretraining.batches import TripletLoader
-from clmsm_lib.pretraining.masking import Masked, Vocabulary, fit, mask, step_mask
+from clmsm_lib.pretraining.masking import Masked, Vocabulary, fit, mask, no_mask, step_mask
 from clmsm_lib.pretraining.model import Pretrainer
-from clmsm_lib.pretraining.objectives import OBJECTIVES
 from clmsm_lib.pretraining.packing import pack
 from clmsm_lib.pretraining.vocabulary import sample_of
 from clmsm_lib.training.devices import best_device
-from clmsm_lib.training.encoders import load_tokenizer
 from clmsm_lib.training.schedule import split_by_tokens
 
 _TOKENS_A_PASS = 2048
@@ -112,7 +108,7 @@ def _places(length: int) -> np.ndarray:
 def probe_encoder(folder: Path, held: HeldOut) -> Probed:
     """A step is chosen by how much likelier the encoder finds it than the counts do."""
     model, anchors = Pretrainer.load(folder)[0].to(best_device()), held.triplets[:, 0].tolist()
-    whole = [mask(held.steps(row), None, held.vocabulary, np.random.default_rng(0)) for row in held.rows]
+    whole = [mask(held.steps(row), no_mask, held.vocabulary, np.random.default_rng(0)) for row in held.rows]
     found = held.by_vectors(torch.stack([vector for vector, _ in _read(model, whole)]))
     found |= {"masked": [], "step": []}
     recipes = [*map(held.masked, anchors)]
@@ -133,20 +129,6 @@ def _read(model: Pretrainer, recipes: Sequence[Masked]) -> Iterator[tuple[Tensor
     for group in split_by_tokens(recipes, [len(recipe.ids) for recipe in recipes], _TOKENS_A_PASS):
         vectors, logits = model.read(pack(group).to(model.encoder.device))
         yield from zip(vectors, logits.split([len(recipe.targets) for recipe in group]), strict=True)
-
-
-@torch.inference_mode()
-def objective_on(
-    folder: Path, variant: str, tokens: Tokens, triplets: np.ndarray, settings: PretrainingSettings
-) -> float:
-    """The mean of a variant's last objective over some triplets."""
-    model = Pretrainer.load(folder, settings.alpha, settings.margin)[0].to(best_device())
-    loader = TripletLoader(tokens, triplets, Vocabulary.of(load_tokenizer(folder)), settings)
-    updates = range(loader.updates_per_epoch)
-    passes = (
-        loader.update(OBJECTIVES[variant][-1], 0, _TOKENS_A_PASS, each, 0, 1).passes for each in updates
-    )
-    return sum(float(model(batch)["loss"]) for own in passes for batch in own) / len(updates)
 
 
 def probe_counts(held: HeldOut) -> Probed:

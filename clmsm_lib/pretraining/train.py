@@ -1,11 +1,6 @@
-"""Pre-training, in one process or several."""
+"""One stage of pre-training: from an encoder, tokens and triplets to a trained encoder's folder."""
 
-import os
-import shlex
 import shutil
-import subprocess
-import sys
-import threading
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, count
@@ -13,32 +8,32 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate import PartialState
-from pydantic import ImportString, ValidationError
+from pydantic import ImportString
+from torch import nn
 
 from clmsm_lib.config import PretrainingSettings, Section, Speed
 from clmsm_lib.corpus.store import Tokens
 from clmsm_lib.corpus.triplets import read_triplets
-from clmsm_lib.errors import InputError
-from clmsm_lib.pretraining.batches import TripletLoader, shortest
-from clmsm_lib.pretraining.masking import Vocabulary, token_mask
+from clmsm_lib.pretraining.batches import TripletLoader
+from clmsm_lib.pretraining.masking import Vocabulary, no_mask, token_mask
 from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.objectives import MLM, OBJECTIVES, Objective
 from clmsm_lib.pretraining.vocabulary import columns_of, token_counts
-from clmsm_lib.storage import MANIFEST, RESUMABLE, SNAPSHOTS, write_text, write_versioned
+from clmsm_lib.storage import MANIFEST, RESUMABLE, SNAPSHOTS, write_versioned
+from clmsm_lib.training.devices import process_and_count
 from clmsm_lib.training.dropout import set_dropout
 from clmsm_lib.training.encoders import load_tokenizer, window
 from clmsm_lib.training.loop import History, Task, train
 
 FORMAT, VERSION = "pre-trained encoder", 1
-_TORCHRUN = (sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1")
+_TINY_RATE, _TINY_WIDTH = 3e-4, 128
 
 
 class Job(Section):
-    """One run, described so that other processes can take part in it.
+    """One stage, described so that other processes can take part in it.
 
-    `variant` is a key of `OBJECTIVES`; for `untouched`, only a missing MLM head is trained. `loss` and
-    `masking` replace the variant's own. Without `triplets`, every recipe is read, in random threes.
+    `variant` is a key of `OBJECTIVES`; for `untouched`, only a missing MLM head is trained. `loss`, `masking`
+    and `arrange` replace the variant's own. Without `triplets`, every recipe is read, in random threes.
     """
 
     variant: str
@@ -50,53 +45,59 @@ class Job(Section):
     speed: Speed
     loss: ImportString | None = None
     masking: ImportString | None = None
+    arrange: ImportString | None = None
 
-    def run(self) -> None:
-        """Train in this process, or in as many as `speed` asks for."""
-        if self.speed.processes == 1 and not self.speed.launcher:
-            pretrain(self)
-            return
-        file = self.out / "job.json"
-        write_text(file, self.model_dump_json())
-        launcher = shlex.split(self.speed.launcher) or _TORCHRUN
-        command = [*launcher, f"--nproc-per-node={self.speed.processes}", "-m", __name__, str(file)]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=2) as launched:
-            status = launched.wait()
-        if status:
-            raise InputError(
-                f"The pre-training processes ended with status {status}. Their messages are above."
-            )
-        file.unlink()
+    @property
+    def objectives(self) -> list[Objective]:
+        """A caller's loss may bring its own `masking` and `arrange`, as attributes."""
+        masking = self.masking or getattr(self.loss, "masking", None)
+        arrange = self.arrange or getattr(self.loss, "arrange", None)
+        return [
+            Objective(masking or own.masking, self.loss or own.loss, arrange, self.loss is not None)
+            for own in OBJECTIVES[self.variant]
+        ]
+
+
+def default_rate(width: int) -> float:
+    """In inverse proportion to the encoder's width, which gives the paper's 5e-5 at base size.
+
+    Adam moves every weight by about the rate, so a wider layer's output moves further in one update.
+    """
+    return _TINY_RATE * _TINY_WIDTH / max(width, _TINY_WIDTH)
 
 
 def pretrain(job: Job) -> None:
     """Fill `job.out` with the encoder, and a manifest that holds its training history."""
     torch.manual_seed(job.settings.seed)
     model, has_head = Pretrainer.load(job.encoder, job.settings.alpha, job.settings.margin)
-    tokenizer, tokens = load_tokenizer(job.encoder), Tokens(job.tokens)
+    tokenizer, tokens, config = load_tokenizer(job.encoder), Tokens(job.tokens), model.encoder.config
     parameters = sum(weight.numel() for weight in model.parameters())
-    most = min(job.settings.max_tokens, window(model.encoder))
-    settings = job.settings.model_copy(update={"max_tokens": most})
-    loader, updates = _loader(
-        job, TripletLoader(tokens, np.empty((0, 3)), Vocabulary.of(tokenizer), settings)
+    optimiser = job.settings.optimiser
+    rate = (optimiser.learning_rate or default_rate(config.hidden_size)) * job.settings.rate_factor(
+        job.variant
     )
-    objectives = [
-        Objective(job.masking or own.masking, job.loss or own.loss) for own in OBJECTIVES[job.variant]
-    ]
-    optimiser, size = settings.optimiser, model.encoder.config.vocab_size
+    settings = job.settings.changed(
+        max_tokens=min(job.settings.max_tokens, window(model.encoder)),
+        optimiser=optimiser.changed(learning_rate=rate),
+        rate_factors={},
+    )
+    loader = TripletLoader(tokens, np.empty((0, 3)), Vocabulary.of(tokenizer), settings)
+    (loader, updates), objectives = _what_is_read(job, loader), job.objectives
+
+    optimiser = settings.optimiser.changed(head_learning_rate=0)
     if job.variant == "untouched" and not has_head:
-        objectives, updates = [MLM], settings.head_updates
-        model.start_head(token_counts(tokens, _training_rows(job, tokens), size))
-    else:
-        optimiser = optimiser.model_copy(update={"head_learning_rate": 0})
-    if settings.mlm_head == "untied" and any(each.masking not in (None, token_mask) for each in objectives):
+        objectives, updates, optimiser = [MLM], settings.head_updates, settings.optimiser
+        model.start_head(token_counts(tokens, _training_rows(job, tokens), config.vocab_size))
+    if settings.mlm_head == "untied" and any(own.masking not in (no_mask, token_mask) for own in objectives):
         model.untie()
-    elif job.variant != "untouched" and 0 < settings.predicted_tokens < size:
-        counts = token_counts(tokens, _training_rows(job, tokens), size)
+    elif job.variant != "untouched" and 0 < settings.predicted_tokens < config.vocab_size:
+        counts = token_counts(tokens, _training_rows(job, tokens), config.vocab_size)
         columns = columns_of(counts, settings.predicted_tokens, tokenizer.all_special_ids)
         loader = replace(loader, vocabulary=replace(loader.vocabulary, columns=columns))
         model.predict_only(columns)
     set_dropout(model, settings.attention_dropout, anywhere=settings.dropout)
+    if isinstance(job.loss, nn.Module):
+        model.objective = job.loss
     if job.speed.compile and model.packed:
         model.packed.compile()
 
@@ -113,77 +114,49 @@ def pretrain(job: Job) -> None:
         name, seed = f"{job.variant}-{index + 1}", settings.seed + first
         after = partial(keep_snapshot, first)
         task = Task(name, model, update, end - first, loader.updates_per_epoch, seed, after_update=after)
-        history += [
-            {**row, "update": first + row["update"]} for row in train(task, optimiser, job.speed, job.out)
-        ]
+        for row in train(task, optimiser, job.speed, job.out):
+            history.append({**row, "update": first + row["update"]})
 
-    if PartialState(cpu=not torch.cuda.is_available()).is_main_process:
+    if process_and_count()[0] == 0:
         model.save(tokenizer, job.out)
         if kept.exists():
             shutil.copytree(kept, job.out / SNAPSHOTS)
-        rows = np.fromiter(
-            (row for update in range(len(history)) for row in loader.rows(update).flat), np.int32
-        )
-        summary = {
-            "variant": job.variant,
-            "updates": len(history),
-            "tokens": sum(row["tokens"] for row in history),
-            "recipes_read": len(rows),
-            "recipes_cut": int((tokens.lengths[rows] + 2 > settings.max_tokens).sum()),
-            "parameters": parameters,
-            "settings": settings.model_dump(mode="json"),
-            "history": history,
-        }
+        summary = {"variant": job.variant, "parameters": parameters, **_summary(loader, history)}
         write_versioned(job.out / MANIFEST, FORMAT, VERSION, summary)
 
 
-def _loader(job: Job, empty: TripletLoader) -> tuple[TripletLoader, int]:
-    """What a variant reads, and for how many updates."""
-    settings, lengths = empty.settings, empty.tokens.lengths
-    triplets, is_mlm = job.triplets and read_triplets(job.triplets), job.variant in ("untouched", "recipes")
-    if is_mlm or not triplets:  # any three recipes will do
-        rows = _training_rows(job, empty.tokens)
-        rows = rows[shortest(lengths[rows], settings.shortest_share)]
-        rows = np.random.default_rng([settings.seed, job.variant == "recipes"]).permutation(rows)
-        loader = replace(empty, triplets=np.resize(rows, (max(1, len(rows) // 3), 3)))
-        return loader, (settings.mlm_updates if is_mlm else settings.updates) or loader.updates_per_epoch
-    sizes = np.maximum(lengths[triplets.hard].sum(axis=1), lengths[triplets.easy].sum(axis=1))
-    anchors = shortest(sizes, settings.shortest_share)
-    hard = replace(empty, triplets=triplets.hard[anchors])
-    updates = settings.updates or hard.updates_per_epoch
-    if job.variant != "easy":
-        return hard, updates
-    # Easy triplets have other lengths, so the same budget of tokens is another number of updates.
-    easy, budget = replace(empty, triplets=triplets.easy[anchors]), sum(map(hard.size, range(updates)))
-    spent = enumerate(accumulate(map(easy.size, count())), start=1)
-    return easy, next(done for done, total in spent if total + easy.size(done) / 2 >= budget)
+def _summary(loader: TripletLoader, history: History) -> dict[str, object]:
+    rows = np.fromiter((row for update in range(len(history)) for row in loader.rows(update).flat), np.int32)
+    return {
+        "updates": len(history),
+        "tokens": sum(row["tokens"] for row in history),
+        "recipes_read": len(rows),
+        "recipes_cut": int((loader.tokens.lengths[rows] + 2 > loader.settings.max_tokens).sum()),
+        "settings": loader.settings.model_dump(mode="json"),
+        "history": history,
+    }
+
+
+def _what_is_read(job: Job, empty: TripletLoader) -> tuple[TripletLoader, int]:
+    """A variant's triplets, and its number of updates."""
+    settings, is_mlm = empty.settings, job.variant in ("untouched", "recipes")
+    if job.triplets and not is_mlm:
+        mined = read_triplets(job.triplets)
+        usual = replace(empty, triplets=mined.hard)
+        loader = replace(empty, triplets=mined.easy) if job.variant == "easy" else usual
+    else:  # any three recipes will do
+        rng = np.random.default_rng([settings.seed, job.variant == "recipes"])
+        rows = rng.permutation(_training_rows(job, empty.tokens))
+        loader = usual = replace(empty, triplets=np.resize(rows, (max(1, len(rows) // 3), 3)))
+    updates = (settings.mlm_updates if is_mlm else settings.updates) or usual.updates_per_epoch
+    arrange = next((objective.arrange for objective in job.objectives), None)
+    if loader is usual and arrange is None:
+        return loader, updates
+    # Other triplets, or other steps, have other lengths, so the same tokens take another number of updates.
+    budget, size = sum(map(usual.size, range(updates))), partial(loader.size, arrange=arrange)
+    spent = enumerate(accumulate(map(size, count())), start=1)
+    return loader, next(done for done, total in spent if total + size(done) / 2 >= budget)
 
 
 def _training_rows(job: Job, tokens: Tokens) -> np.ndarray:
     return read_triplets(job.triplets).training_rows if job.triplets else np.arange(len(tokens))
-
-
-def _end_with_the_run() -> None:
-    """Standard input closes when the run dies. Going on would mean writing into the next run's folder."""
-    while os.read(0, 1024):
-        pass
-    os._exit(1)
-
-
-def _take_part(file: Path) -> None:
-    """What each launched process does."""
-    try:
-        job = Job.model_validate_json(file.read_text(encoding="utf-8"))
-    except ValidationError:
-        sys.exit("clmsm: with several processes, a loss or a masking rule must be in a module on PYTHONPATH.")
-    if not job.speed.launcher:  # another launcher need not pass standard input on, and ends its own processes
-        threading.Thread(target=_end_with_the_run, daemon=True).start()
-    try:
-        pretrain(job)
-    except InputError as error:
-        sys.exit(f"clmsm: {error}")
-    PartialState().destroy_process_group()
-
-
-if __name__ == "__main__":
-    _take_part(Path(sys.argv[1]))

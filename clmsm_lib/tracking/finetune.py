@@ -57,7 +57,9 @@ def train_tracker(
     if not updates:
         raise InputError("No training procedure has a label to learn from. Check the labelled data.")
     score = partial(metric, model.track_all, dev) if metric and dev else None
+    attention_dropout = keep_best = False
     if isinstance(model, Tslm) and isinstance(settings, TslmSettings):
+        attention_dropout, keep_best = settings.attention_dropout, settings.keep_best
         model.start_time_embedding(settings.time_scale)
         if dev and settings.validation == "accuracy":
             score = partial(model.accuracy, dev)
@@ -66,14 +68,12 @@ def train_tracker(
         frozen.requires_grad_(False)
     if settings.trained == "head" and isinstance(model, OnePass):
         model.memory = {} if memory is None else memory
-    set_dropout(model, settings.attention_dropout)
+    set_dropout(model, attention_dropout)
 
     def update(number: int, *_: int) -> Update:
         return updates[examples_of(number, len(updates), 1, seed)[0]]
 
-    task = Task(
-        name, model, update, settings.epochs * len(updates), len(updates), seed, score, settings.keep_best
-    )
+    task = Task(name, model, update, settings.epochs * len(updates), len(updates), seed, score, keep_best)
     return train(task, settings.optimiser, speed, folder)
 
 

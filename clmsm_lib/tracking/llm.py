@@ -11,7 +11,7 @@ from statistics import median
 
 import httpx
 import torch
-from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM
+from transformers import AutoModelForCausalLM
 
 from clmsm_lib.config import KEY_VARIABLE, LlmSettings
 from clmsm_lib.errors import InputError
@@ -179,16 +179,6 @@ class LocalChat:
             prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=max_tokens, do_sample=False
         )
         return tokenizer.decode(output[0, len(ids) :], skip_special_tokens=True)
-
-
-def write_tiny_llm(tokenizer_folder: Path, folder: Path) -> None:
-    """A random one-layer model over another model's vocabulary."""
-    tokenizer = load_tokenizer(tokenizer_folder)
-    tokenizer.save_pretrained(folder)
-    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    torch.manual_seed(0)
-    config = LlamaConfig(vocab_size=len(tokenizer), max_position_embeddings=8192, **sizes)
-    LlamaForCausalLM(config).save_pretrained(folder)
 
 
 def ask_endpoint(settings: LlmSettings, messages: Messages, max_tokens: int) -> str:

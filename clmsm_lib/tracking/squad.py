@@ -18,7 +18,8 @@ from clmsm_lib.training.encoders import last_hidden, load_model, load_tokenizer,
 from clmsm_lib.training.loop import History, Task, Update, train
 from clmsm_lib.training.schedule import examples_of, split_by_tokens, updates_per_epoch
 
-_LONGEST_QUESTION = 64
+_LONGEST_QUESTION, _LONGEST_ANSWER = 64, 30  # tokens
+_OVERLAP = 128  # the tokens that neighbouring windows share
 
 
 @dataclass(frozen=True)
@@ -127,14 +128,14 @@ class Answerer(nn.Module):
         logits, spans = self._logits(windows).cpu().numpy(), []
         for each, own in zip(windows, logits, strict=True):
             start, end = own[each.context_start : each.context_start + len(each.offsets)].T
-            score, first, last = best_span(start, end, self.settings.max_answer_tokens)
+            score, first, last = best_span(start, end, _LONGEST_ANSWER)
             spans.append((score, question.context[each.offsets[first, 0] : each.offsets[last, 1]]))
         score, text = max(spans)
         return score - float(logits[:, 0].sum(axis=1).min()), text
 
     def _windows(self, question: Question) -> list[Window]:
         size = min(self.settings.max_tokens, window(self.encoder))
-        return windows_of(question, self.tokenizer, size, self.settings.overlap)
+        return windows_of(question, self.tokenizer, size, _OVERLAP)
 
     def _logits(self, windows: Sequence[Window]) -> Tensor:
         """Of the start and the end: [windows, tokens, 2]."""

@@ -4,6 +4,7 @@ import re
 
 import torch
 
+from clmsm_lib.config import Speed
 from clmsm_lib.errors import InputError
 
 
@@ -24,3 +25,19 @@ def best_device() -> torch.device:
             "docs/reproducing.md), or set CUDA_VISIBLE_DEVICES to nothing to use the CPU."
         )
     return torch.device("cuda")
+
+
+def precision_of(speed: Speed) -> torch.dtype:
+    """What a training pass computes in. The weights stay in fp32."""
+    if speed.precision != "auto":
+        return {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[speed.precision]
+    if not torch.cuda.is_available():
+        return torch.float32
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
+def process_and_count() -> tuple[int, int]:
+    """This process's number among those that share the training, and how many they are."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return 0, 1

@@ -32,5 +32,6 @@ def set_dropout(model: nn.Module, in_attention: bool, anywhere: bool = True) -> 
         for name, child in module.named_children():
             if isinstance(child, nn.Dropout):
                 over_weights = type(module).__name__.endswith("SelfAttention")
-                replacement = _Dropout(child.p * (anywhere and (in_attention or not over_weights)))
+                is_wanted = anywhere and (in_attention or not over_weights)
+                replacement = _Dropout(child.p if is_wanted else 0.0)
                 setattr(module, name, replacement.train(child.training))

@@ -1,6 +1,5 @@
 """Loading, reading with and saving encoders. Only their weights are read, and no code of theirs is run."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from huggingface_hub.utils import disable_progress_bars
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -21,18 +19,24 @@ from clmsm_lib.storage import MANIFEST, lacks_weights, write_json
 WEIGHTS_ALONE = {"weights_only": True, "trust_remote_code": False, "use_kernels": False}
 """For `from_pretrained`, which on a GPU would otherwise download kernels from the Hub and run them."""
 
-disable_progress_bars()
-os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Loading a model with a new head is routine here, and transformers would report it each time.
 
-def _transformers() -> Any:
-    """Its import takes seconds, and `track` can do without it."""
-    import transformers
+    Its import takes seconds, and `track` can do without it, so this module imports it only where it is used.
+    """
+    from transformers import logging
 
-    # Loading a model with a new head is routine here, and transformers reports each time.
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    return transformers
+    level, shows_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if shows_bars:
+            logging.enable_progress_bar()
 
 
 @contextmanager
@@ -58,8 +62,10 @@ def loading(folder: Path) -> Iterator[None]:
 
 
 def load_tokenizer(folder: Path) -> Any:
-    with loading(folder):
-        tokenizer = _transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    from transformers import AutoTokenizer
+
+    with loading(folder), quietly():
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         if len(tokenizer) <= len(tokenizer.all_special_ids):  # transformers makes an empty one, in silence
             raise OSError("its tokenizer's vocabulary is missing")
         if (folder / MANIFEST).exists() and not (folder / "tokenizer_config.json").exists():
@@ -68,15 +74,20 @@ def load_tokenizer(folder: Path) -> Any:
 
 
 def count_layers(folder: Path) -> int:
+    from transformers import AutoConfig
+
     with loading(folder):
-        return _transformers().AutoConfig.from_pretrained(folder, trust_remote_code=False).num_hidden_layers
+        return AutoConfig.from_pretrained(folder, trust_remote_code=False).num_hidden_layers
 
 
 def load_model(folder: Path, kind: Any = None, **options: Any) -> Any:
     """Load as `kind` (one of transformers' `Auto` classes), in fp32 unless `options` name a `dtype`."""
-    plain = _transformers().AutoModel
-    with loading(folder):
-        return (kind or plain).from_pretrained(folder, **{"dtype": torch.float32, **options}, **WEIGHTS_ALONE)
+    from transformers import AutoModel
+
+    with loading(folder), quietly():
+        return (kind or AutoModel).from_pretrained(
+            folder, **{"dtype": torch.float32, **options}, **WEIGHTS_ALONE
+        )
 
 
 def first_position(encoder: Any) -> int:
@@ -100,6 +111,7 @@ def last_hidden(encoder: Any, sequences: Sequence[Sequence[int] | np.ndarray]) -
     return output.last_hidden_state, real
 
 
+@quietly()
 def save_encoder(model: Any, tokenizer: Any, folder: Path) -> None:
     """Save for `AutoModel.from_pretrained`, and for `SentenceTransformer` with first-token pooling."""
     model.save_pretrained(folder)

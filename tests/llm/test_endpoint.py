@@ -10,7 +10,8 @@ from clmsm_lib.config import KEY_VARIABLE, PROFILES, LlmSettings, load_settings
 from clmsm_lib.data.sample import sample_processes
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages.tracking import few_shot, propara
+from clmsm_lib.pipeline.stages.llm import few_shot
+from clmsm_lib.pipeline.stages.tracking import propara
 from clmsm_lib.pipeline.systems import System
 from clmsm_lib.tracking import llm
 

@@ -9,7 +9,7 @@ from clmsm_lib.data.propara import read_rows, read_split, write_actions
 from clmsm_lib.data.sample import sample_processes
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline import runner
-from clmsm_lib.pipeline.stages.tracking import EXCHANGES
+from clmsm_lib.pipeline.stages.llm import EXCHANGES
 from clmsm_lib.procedure import Grid, Procedure, Track
 from clmsm_lib.tracking import llm
 

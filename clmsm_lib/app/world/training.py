@@ -20,11 +20,11 @@ from clmsm_lib.metrics.calibration import calibration_of, platt_scaling
 from clmsm_lib.metrics.where import confidences, measure_where
 from clmsm_lib.pipeline.cache import Source, Stage
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages.corpus import named_encoder
+from clmsm_lib.pipeline.stages.encoders import named_encoder
 from clmsm_lib.pipeline.stages.tracking import propara, where_questions
 from clmsm_lib.procedure import Grid
 from clmsm_lib.progress import bar, note
-from clmsm_lib.storage import WORLD
+from clmsm_lib.storage import WORLD, digest_of
 
 if TYPE_CHECKING:
     from clmsm_lib.app.world.tracker import WorldModel
@@ -100,7 +100,7 @@ def trained(run: Run) -> Stage:
         save_world(model, folder, {"cross_validation": {name: _scores(own) for name, own in answers.items()}})
 
     inputs = encoder, marked, *sources, *(data.source for data in written)
-    return described.stage("world-model", build, *inputs, world=settings)
+    return described.stage("world-model", build, *inputs, code=("app",), world=settings)
 
 
 def _confidences(pairs: Sequence[tuple[WhereLabels, Grid]]) -> np.ndarray:
@@ -165,4 +165,10 @@ def taught(tracker: Stage, grids: Sequence[Grid], speed: Speed, settings: Tracke
             note(f"{share}.")
             save_world(model, folder / WORLD, {})
 
-    return Stage("own-tracker", build, inputs=(tracker, start))
+    return Stage(
+        "own-tracker",
+        build,
+        {"grids": digest_of(repr(grids)), "tracker": settings},
+        (tracker, start),
+        ("app",),
+    )

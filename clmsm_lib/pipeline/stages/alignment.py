@@ -22,6 +22,8 @@ from clmsm_lib.data.sample import sample_pairs
 from clmsm_lib.metrics.accuracy import alignment_tally
 from clmsm_lib.metrics.intervals import Measurement
 from clmsm_lib.pipeline.cache import Input, Source, Stage
+from clmsm_lib.pipeline.run import Run
+from clmsm_lib.pipeline.systems import Encoder, Method, System, fitted_system, name_of
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import RESUMABLE, write_json, write_versioned
 
@@ -75,6 +77,24 @@ def frozen_encoder(folder: Path, by_sentence: bool) -> "FrozenEncoder":
     return FrozenEncoder(folder, by_sentence)
 
 
+def aligner(run: Run, encoder: Encoder, method: Method | None = None, seeds: Sequence[int] = ()) -> System:
+    """One of `ALIGNERS` over the frozen encoder, by default the profile's; or a caller's function."""
+    source, settings = run.source("ara"), run.settings.alignment
+    data = AlignmentData(source)
+    if callable(method):
+        return fitted_system(run, data, method, cross_validated(source, method, None, 0, 0))
+    kind = name_of(method or settings.aligner, ALIGNERS)
+    epochs = settings.paper_epochs if kind in ("base", "extended") else settings.pairwise_epochs
+    budget = f"{encoder.budget}; frozen, {epochs} epochs"
+    if kind == "cosine":  # which learns nothing
+        epochs, seeds, budget = 0, [0], encoder.budget
+    stages = {
+        seed: cross_validated(source, kind, encoder.weights, epochs, seed)
+        for seed in seeds or run.settings.seeds
+    }
+    return System(run, f"{kind}-{encoder.variant}", data, stages, encoder.name, budget, encoder.changes)
+
+
 def cross_validated(
     source: Source, method: str | Trainer, encoder: Input | None, epochs: int, seed: int
 ) -> Stage:
@@ -109,4 +129,4 @@ def cross_validated(
         write_versioned(folder / CURVES, *CURVES_FORMAT, {"dishes": curves})
 
     name, inputs = method if isinstance(method, str) else "fitted", (source, *filter(None, [encoder]))
-    return Stage(f"ara-{name}", build, {"epochs": epochs, "seed": seed}, inputs, code=method)
+    return Stage(f"ara-{name}", build, {"epochs": epochs, "seed": seed}, inputs, ("alignment",), method)

@@ -56,6 +56,7 @@ EXAMPLE = Procedure(
 )
 """The notebook's example. It is parsed with the benchmark, so that a cached notebook needs no parser."""
 
+_CODE = ("analogy",)
 _PARSES = TypeAdapter(dict[str, Parse])
 
 
@@ -66,7 +67,7 @@ def ontology(run: Run) -> Stage:
         known = full_ontology(lexicons.found) if lexicons.found else core_ontology()
         write_ontology(folder / ONTOLOGY, known)
 
-    return Stage("analogy-ontology", build, inputs=(lexicons,) if lexicons.found else ())
+    return Stage("analogy-ontology", build, inputs=(lexicons,) if lexicons.found else (), code=_CODE)
 
 
 def parses(run: Run) -> Stage:
@@ -78,7 +79,7 @@ def parses(run: Run) -> Stage:
         steps = dict.fromkeys(step for procedure in (EXAMPLE, *procedures) for step in procedure.steps)
         (folder / PARSES).write_bytes(_PARSES.dump_json({step: parse(step) for step in steps}))
 
-    return data.stage("parses", build)
+    return data.stage("parses", build, code=("analogy.syntax",))
 
 
 def stored_ontology(run: Run) -> Ontology:
@@ -99,7 +100,7 @@ def cases(run: Run) -> Stage:
         taught = [learn(grid, known, weights, parser) for grid in data.grids("train")]
         write_memory(folder / CASES, pooled(taught, known))
 
-    return Stage("analogy-cases", build, {"matching": weights}, (ontology(run), parses(run)))
+    return data.stage("analogy-cases", build, ontology(run), parses(run), code=_CODE, matching=weights)
 
 
 def tracker(run: Run) -> AnalogicalTracker:
@@ -113,23 +114,28 @@ def _predictions(run: Run) -> Stage:
     def build(folder: Path) -> None:
         data.predict(lambda _: one_by_one(tracker(run)), folder)
 
-    return data.stage(
-        "analogy", build, cases(run), ranking=settings.ranking, common_sense=settings.common_sense
-    )
+    used = settings.model_dump(exclude={"folds"})
+    return data.stage("analogy", build, ontology(run), parses(run), cases(run), code=_CODE, **used)
 
 
 def aqa(run: Run) -> System:
     """The system on the dev and test sets. Nothing in it is random, so it has one seed."""
     budget = f"one pass over train; {CORE if run.source('nltk_data').is_sample else FULL}"
     return System(
-        run, "aqa", propara(run.source("propara")), {0: _predictions(run)}, "none (symbolic)", lambda: budget
+        run, "aqa", propara(run.source("propara")), {0: _predictions(run)}, "none (symbolic)", budget
     )
 
 
 def validation(run: Run) -> Stage:
     """Cross-validation and dev scores of the system and of each ablation, and its mistakes in both."""
-    settings, inputs = {"analogy": run.settings.analogy}, (ontology(run), parses(run))
-    return Stage("analogy-validation", lambda folder: _validate_into(folder, run), settings, inputs)
+    data, inputs = propara(run.source("propara")), (ontology(run), parses(run))
+    return data.stage(
+        "analogy-validation",
+        lambda folder: _validate_into(folder, run),
+        *inputs,
+        code=(*_CODE, "tracking.baselines"),
+        analogy=run.settings.analogy,
+    )
 
 
 def _validate_into(folder: Path, run: Run) -> None:
@@ -167,7 +173,7 @@ def cross_validation_result(run: Run) -> Result:
     system, split = aqa(run), f"train, {run.settings.analogy.folds} folds by topic"
     stored = validation(run).read(SCORES)["cross_validation"]
     scores = {name: Estimate(**each) for name, each in stored.items()}
-    method = system.data.label, system.encoder, system.budget(), tuple(system.stages)
+    method = system.data.label, system.encoder, system.budget, tuple(system.stages)
     result = Result("propara-cross-validation", system.name, split, *method, scores)
     return run.record(replace(result, changes=", ".join(sorted(run.changes))))
 

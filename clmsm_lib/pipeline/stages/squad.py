@@ -1,25 +1,42 @@
 """The SQuAD 2.0 stage."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
 from types import MappingProxyType
 
 import numpy as np
 
-from clmsm_lib.config import Speed, SquadSettings
+from clmsm_lib.config import SquadSettings
 from clmsm_lib.data.files import read_json
 from clmsm_lib.data.sample import sample_processes
 from clmsm_lib.data.squad import Question, questions_from, read_squad, squad_file
 from clmsm_lib.metrics.accuracy import exact_match_and_f1
 from clmsm_lib.metrics.intervals import Measurement
-from clmsm_lib.pipeline.cache import Input, Source, Stage
+from clmsm_lib.pipeline.cache import Source, Stage
+from clmsm_lib.pipeline.run import Run
+from clmsm_lib.pipeline.systems import Encoder, Method, System, name_of
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import MANIFEST, write_json, write_versioned
 
 _ANSWERS = "dev.json"
-_ALL_QUESTIONS, _TOKENS_A_QUESTION = 130_319, 170
+_UNANSWERABLE_SHARE = 1 / 3  # of a draw of training questions, as in the whole training set
+_CODE = ("tracking.squad", "data.squad")
+
+
+def answerer(run: Run, encoder: Encoder, method: Method | None = None) -> System:
+    """The encoder after the SQuAD stage, or the `method` "never-answer", which is its baseline."""
+    source, settings = run.source("squad"), run.settings.squad
+    data = SquadData(source, settings.dev_questions)
+    if method:
+        name = name_of(str(method), ["never-answer"])
+        return System(run, name, data, {0: _answers(source, None, settings)})
+    trained = after_squad(run, encoder)
+    model = trained.weights
+    assert isinstance(model, Stage)
+    stages = {0: _answers(source, model, settings)}
+    return System(run, encoder.variant, data, stages, encoder.name, trained.budget, encoder.changes, model)
 
 
 def questions(source: Source, split: str, count: int) -> list[Question]:
@@ -38,27 +55,31 @@ def training_questions(source: Source, settings: SquadSettings) -> list[Question
     answerable, others = ([each for each in every if bool(each.answers) == kind] for kind in (True, False))
     if not (count and answerable and others):
         return every[: count or None]
-    hard = round(min(count, len(every)) * settings.unanswerable_share)
+    hard = round(min(count, len(every)) * _UNANSWERABLE_SHARE)
     return [*islice(cycle(others), hard), *answerable[: min(count, len(every)) - hard]]
 
 
-def trained(source: Source, encoder: Input, settings: SquadSettings, speed: Speed) -> Stage:
+def after_squad(run: Run, encoder: Encoder) -> Encoder:
+    source, settings = run.source("squad"), run.settings.squad
+
     def build(folder: Path) -> None:
         from clmsm_lib.tracking.squad import Answerer
 
         model, asked = Answerer(encoder.path, settings), training_questions(source, settings)
-        history = model.fit(asked, speed, folder)
+        history = model.fit(asked, run.settings.speed, folder)
         model.save(folder)
         write_versioned(
             folder / MANIFEST, "question answerer", 1, {"questions": len(asked), "history": history}
         )
 
-    used = settings.model_dump(exclude={"dev_questions", "threshold_questions", "max_answer_tokens"})
-    tokens = (settings.questions or _ALL_QUESTIONS) * settings.epochs * _TOKENS_A_QUESTION
-    return Stage("squad", build, used, (encoder, source), tokens=tokens)
+    used = settings.model_dump(exclude={"dev_questions", "threshold_questions"})
+    stage = Stage("squad", build, used, (encoder.weights, source), _CODE)
+    name = source.label if source.is_sample else "SQuAD"
+    budget = f"{encoder.budget}, {name} {stage.read()['questions']:,} questions × {settings.epochs}"
+    return replace(encoder, weights=stage, budget=budget)
 
 
-def answers(source: Source, model: Stage | None, settings: SquadSettings) -> Stage:
+def _answers(source: Source, model: Stage | None, settings: SquadSettings) -> Stage:
     """To the dev questions. With no model, every answer is that there is none.
 
     The threshold for answering is chosen on other dev questions, about other passages.
@@ -72,14 +93,15 @@ def answers(source: Source, model: Stage | None, settings: SquadSettings) -> Sta
         if model is None:
             write_json(folder / _ANSWERS, [""] * len(asked))
             return
-        answerer, scored = Answerer(model.path, settings).to(best_device()).eval(), {q.context for q in asked}
+        reader = Answerer(model.path, settings).to(best_device()).eval()
+        scored = {each.context for each in asked}
         held_out = [each for each in questions(source, "dev", 0) if each.context not in scored]
         held_out = held_out[: settings.threshold_questions]
-        threshold = best_threshold(held_out, [*map(answerer.best, held_out)])
+        threshold = best_threshold(held_out, [*map(reader.best, held_out)])
         write_json(folder / MANIFEST, {"threshold": max(threshold, -1e9), "questions": len(held_out)})
-        write_json(folder / _ANSWERS, [answerer.answer(each, threshold) for each in bar(asked, "SQuAD")])
+        write_json(folder / _ANSWERS, [reader.answer(each, threshold) for each in bar(asked, "SQuAD")])
 
-    return Stage("squad-answers", build, {"squad": settings}, (model or source,))
+    return Stage("squad-answers", build, {"squad": settings}, (source, model) if model else (source,), _CODE)
 
 
 @dataclass(frozen=True)
@@ -94,7 +116,7 @@ class SquadData:
     @property
     def name(self) -> str:
         is_whole = self.source.is_sample or squad_file(self.source.path, "dev").name == "dev-v2.0.json"
-        return "an excerpt of " * (not is_whole) + self.source.label
+        return self.source.label if is_whole else f"an excerpt of {self.source.label}"
 
     @property
     def label(self) -> str:

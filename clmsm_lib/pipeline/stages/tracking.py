@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
+from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from clmsm_lib.config import TINY, LlmSettings, Speed, TrackerKind, TrackerSettings
+from clmsm_lib.config import Speed, TrackerKind, TrackerSettings
+from clmsm_lib.data import catalog
 from clmsm_lib.data.cooking import arrivals, read_koala, read_npn, read_r2vq_questions
 from clmsm_lib.data.curd import read_curd
 from clmsm_lib.data.propara import (
@@ -24,21 +26,23 @@ from clmsm_lib.data.propara import (
 from clmsm_lib.data.sample import sample_cooking_grids, sample_processes, sample_questions
 from clmsm_lib.data.where import WhereLabels
 from clmsm_lib.data.xwlp import read_xwlp
+from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.accuracy import location_accuracy, location_change_f1, questions_of
-from clmsm_lib.metrics.intervals import Measurement
+from clmsm_lib.metrics.intervals import Estimate, Measurement
 from clmsm_lib.metrics.propara import measure
 from clmsm_lib.metrics.where import MEAN, measure_where
-from clmsm_lib.pipeline.cache import Input, NamedModel, Source, Stage
+from clmsm_lib.pipeline.cache import Input, Source, Stage
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages.corpus import named_encoder
+from clmsm_lib.pipeline.stages import squad
+from clmsm_lib.pipeline.systems import Encoder, Method, System, counted, fitted_system, name_of
 from clmsm_lib.procedure import UNKNOWN, UNLABELLED, BatchTracker, Grid, Track, Tracker, topic_folds
 from clmsm_lib.progress import note
-from clmsm_lib.storage import cache_folder
+from clmsm_lib.report.results import Result
+from clmsm_lib.storage import digest_of
 
-EXCHANGES = "exchanges.json"
 WHERE_READERS = {"curd": read_curd, "xwlp": read_xwlp}
+TASKS = ("propara", "npn", "r2vq", *WHERE_READERS)
 _SAMPLE_RECIPES = 30
-_TOKENS_A_LABEL = {"one-pass": 25, "tslm": 200}
 
 Fold = Mapping[str, Sequence[Grid]]
 """The grids of `train`, of `test`, and of `dev` if there is one."""
@@ -57,7 +61,6 @@ class TrackingData:
     """A `Benchmark` of grids: folds, which `load` reads from `source`, and a scorer.
 
     `metric` is the score that validates an epoch. `sparse` grids give only some locations, and no events.
-    `tokens` estimates an epoch's tokens for each kind of tracker, for `--dry-run`.
     """
 
     task: str
@@ -68,7 +71,6 @@ class TrackingData:
     metric: str = "f1"
     splits: Mapping[str, str] = field(default_factory=lambda: {"dev": "dev", "test": "test"})
     sparse: bool = False
-    tokens: Mapping[str, int] = field(default_factory=dict)
 
     @cached_property
     def folds(self) -> Sequence[Fold]:
@@ -102,10 +104,26 @@ class TrackingData:
         for split, own in predicted.items():
             write_actions(folder / self.file(split), own)
 
-    def stage(self, name: str, build: Callable[[Path], object], *inputs: Input, **settings: Any) -> Stage:
-        """A stage that is keyed by this data too: its files, its splits, and the code that reads it."""
-        used = {**settings, "splits": self.splits, "sparse": self.sparse, "metric": self.metric}
-        return Stage(f"{self.task}-{name}", build, used, (*inputs, self.source), code=(self.load, self.score))
+    @cached_property
+    def digest(self) -> str:
+        """Of all that a stage can read of it."""
+        return digest_of(
+            [repr(self.folds), self.source.digest, self.label, [*self.splits], self.sparse, self.metric]
+        )
+
+    def stage(
+        self,
+        name: str,
+        build: Callable[[Path], object],
+        *inputs: Input,
+        code: tuple[str, ...],
+        functions: object = None,
+        **settings: Any,
+    ) -> Stage:
+        """A stage that is keyed by this data too: its grids, its splits and its scorer."""
+        own_scorer = None if getattr(self.score, "__module__", "") == __name__ else self.score
+        used, code = {**settings, "data": self.digest}, (*code, "metrics", "pipeline.stages.tracking")
+        return Stage(f"{self.task}-{name}", build, used, inputs, code, [functions, own_scorer])
 
 
 def one_by_one(tracker: Tracker) -> BatchTracker:
@@ -127,9 +145,7 @@ def propara(source: Source, first: int = 0) -> TrackingData:
     def score(split: str, gold: Sequence[Grid], seeds: Sequence[Sequence[Row]]) -> dict[str, Measurement]:
         return measure(propara_split(source, split).part(grid.procedure.id for grid in gold), seeds)
 
-    data = TrackingData(
-        "propara", source.label, source, load, score, tokens={"one-pass": 35_000, "tslm": 1_013_000}
-    )
+    data = TrackingData("propara", source.label, source, load, score)
     label = f"{source.label}, only the first {first} of the test paragraphs"
     return replace(data, label=label, splits={"test": f"test-first-{first}"}) if first else data
 
@@ -139,29 +155,19 @@ def propara_by_topic(source: Source, folds: int) -> TrackingData:
 
     def whole() -> Split:
         parts = [propara_split(source, name) for name in ("train", "dev", "test")]
-        grids, answers = (
-            [each for part in parts for each in getattr(part, name)] for name in ("grids", "answers")
-        )
+        grids = [grid for part in parts for grid in part.grids]
+        answers = [row for part in parts for row in part.answers]
         return Split(grids, answers, {name: own for part in parts for name, own in part.labels.items()})
 
     def load() -> list[Fold]:
-        pairs = list(zip(grids := whole().grids, topic_folds(grids, folds), strict=True))
-        return [
-            {
-                "train": [grid for grid, own in pairs if own != fold],
-                "test": [grid for grid, own in pairs if own == fold],
-            }
-            for fold in range(folds)
-        ]
+        grids = whole().grids
+        return _folds(grids, folds, topic_folds(grids, folds))
 
     def score(split: str, gold: Sequence[Grid], seeds: Sequence[Sequence[Row]]) -> dict[str, Measurement]:
         return measure(whole().part(grid.procedure.id for grid in gold), seeds)
 
-    splits, tokens = (
-        {"test": f"{folds} folds by topic"},
-        {"one-pass": 35_000 * folds, "tslm": 1_013_000 * folds},
-    )
-    return TrackingData("propara-by-topic", source.label, source, load, score, "macro", splits, tokens=tokens)
+    splits = {"test": f"{folds} folds by topic"}
+    return TrackingData("propara-by-topic", source.label, source, load, score, "macro", splits)
 
 
 def _pooled(metric: str, points: Callable[[Grid, Grid], tuple[int, int]]) -> Scorer:
@@ -173,9 +179,14 @@ def _pooled(metric: str, points: Callable[[Grid, Grid], tuple[int, int]]) -> Sco
     return score
 
 
-def _folds(grids: Sequence[Grid], count: int) -> list[Fold]:
+def _folds(grids: Sequence[Grid], count: int, numbers: Sequence[int] = ()) -> list[Fold]:
+    """`numbers` has the fold that tests each grid. By default the grids are dealt out in turn."""
+    pairs = list(zip(grids, numbers or cycle(range(count)), strict=False))
     return [
-        {"train": [grid for at, grid in enumerate(grids) if at % count != fold], "test": grids[fold::count]}
+        {
+            "train": [grid for grid, own in pairs if own != fold],
+            "test": [grid for grid, own in pairs if own == fold],
+        }
         for fold in range(count)
     ]
 
@@ -201,7 +212,6 @@ def cooking(source: Source, folds: int) -> TrackingData:
 
     sparse = source.name != "npn-koala"
     metric, points = ("location_accuracy", right) if sparse else ("change_f1", location_change_f1)
-    labels = {"npn": 300_000, "npn-koala": 55_000, "r2vq": 2_400}[source.name]
     return TrackingData(
         "sample-cooking" if source.is_sample else source.name,  # no stand-in is filed under NPN-Cooking
         source.label,
@@ -211,7 +221,6 @@ def cooking(source: Source, folds: int) -> TrackingData:
         metric,
         {"test": f"{folds} folds by recipe"} if source.name == "r2vq" else {"dev": "dev", "test": "test"},
         sparse,
-        {kind: labels * tokens for kind, tokens in _TOKENS_A_LABEL.items()},
     )
 
 
@@ -255,9 +264,53 @@ def where(
 
     unit = "protocol" if source.name == "xwlp" else "recipe"
     splits = {"test": f"{folds} folds by {unit}"} if folds else {part: part for part in parts}
-    task = "sample-" * source.is_sample + source.name
-    tokens = {kind: 4_000 * max(1, folds) * each for kind, each in _TOKENS_A_LABEL.items()}
-    return TrackingData(task, source.label, source, load, score, MEAN, splits, sparse, tokens)
+    task = f"sample-{source.name}" if source.is_sample else source.name
+    return TrackingData(task, source.label, source, load, score, MEAN, splits, sparse)
+
+
+def named_data(run: Run, task: str) -> TrackingData:
+    """The data of one of `TASKS`."""
+    if task == "propara":
+        return propara(run.source("propara"))
+    if task in WHERE_READERS:
+        return where(run.source(task))
+    if task == "r2vq":
+        return cooking(run.source("r2vq"), run.settings.cooking.folds)
+    name = "npn-koala" if catalog.find("npn-koala") and not catalog.find("npn") else "npn"
+    return cooking(Source(name, catalog.fetch(name)), run.settings.cooking.folds)  # it has no stand-in
+
+
+def tracker(
+    run: Run,
+    data: TrackingData,
+    encoder: Encoder,
+    method: Method | None = None,
+    seeds: Sequence[int] = (),
+    after_squad: bool = False,
+) -> System:
+    """A kind of tracker, by default the profile's first, trained for each seed; or a caller's function."""
+    if callable(method):
+        return fitted(run, data, method)
+    is_cooking = data.source.name in ("npn", "npn-koala", "r2vq", *WHERE_READERS)
+    task = run.settings.cooking if is_cooking else run.settings.propara
+    kind: Any = name_of(method or task.trackers[0], get_args(TrackerKind))
+    settings, label, changes = task.of(kind), encoder.name, encoder.changes
+    if settings.trained == "head":
+        label += ", frozen"
+    elif after_squad:
+        encoder = squad.after_squad(run, encoder)
+    else:
+        changes += ("after_squad=False",)
+    stages = {
+        seed: trained(data, kind, encoder.weights, settings, run.settings.speed, seed)
+        for seed in seeds or run.settings.seeds
+    }
+    name = kind if encoder.variant == "clmsm" else f"{kind}-{encoder.variant}"
+    if encoder.base != run.settings.encoder:
+        name += f"-{encoder.name}"
+    budget = f"{encoder.budget}, tracker {counted(settings.epochs, 'epoch')}"
+    model = next(iter(stages.values())) if len(data.folds) == 1 else None
+    return System(run, name, data, stages, label, budget, changes, model)
 
 
 def trained(
@@ -285,7 +338,6 @@ def trained(
             model = new_tracker(kind, start.path, data.sparse, seed) if kind else load_tracker(start.path)
             if isinstance(model, OnePass):
                 model.readings = readings
-            name, dev = f"fold-{data.folds.index(fold) + 1}", fold.get("dev", ())
             history = train_tracker(
                 model,
                 fold["train"],
@@ -293,8 +345,8 @@ def trained(
                 speed,
                 seed,
                 folder,
-                name=name,
-                dev=dev,
+                name=f"fold-{data.folds.index(fold) + 1}",
+                dev=fold.get("dev", ()),
                 metric=data.validate,
                 memory=memory,
             )
@@ -304,48 +356,37 @@ def trained(
 
         data.predict(fit, folder)
 
-    tokens = data.tokens.get(kind or "", 0) * settings.epochs * (settings.trained != "head")
-    if settings.max_labels and kind:
-        tokens = min(tokens, settings.max_labels * _TOKENS_A_LABEL[kind] * settings.epochs)
-    return replace(data.stage(kind or "tracker", build, start, tracker=settings, seed=seed), tokens=tokens)
+    code = ("tracking.finetune",)
+    return data.stage(kind or "tracker", build, start, code=code, tracker=settings, seed=seed)
 
 
-def fitted(data: TrackingData, fit: Callable[[Sequence[Grid]], Tracker]) -> Stage:
-    """The predictions of any function from training grids to a tracker."""
-    stage = data.stage(
-        "fitted", lambda folder: data.predict(lambda fold: one_by_one(fit(fold["train"])), folder)
-    )
-    return replace(stage, code=(stage.code, fit))
-
-
-def few_shot(data: TrackingData, settings: LlmSettings, shots: int) -> Stage:
-    """A language model's predictions, and its replies."""
-    model = None if settings.endpoint else _language_model(settings.model)
+def fitted(run: Run, data: TrackingData, fit: Callable[[Sequence[Grid]], Tracker]) -> System:
+    """The system of any function from training grids to a tracker."""
 
     def build(folder: Path) -> None:
-        from clmsm_lib.tracking import llm
+        data.predict(lambda fold: one_by_one(fit(fold["train"])), folder)
 
-        chat: llm.Chat = llm.LocalChat(model.path) if model else partial(llm.ask_endpoint, settings)
-        identity = (
-            f"{model.key} by {stage.code_digest}" if model else f"{settings.model} at {settings.endpoint}"
-        )
-        examples = llm.choose_examples(data.grids("train"), shots)
-        chat = llm.cached(chat, cache_folder() / "replies", identity)
-        tracker = llm.LlmTracker(chat, examples, settings.tokens_per_entity)
-        data.predict(lambda _: one_by_one(tracker), folder)
-        llm.write_exchanges(folder / EXCHANGES, tracker.exchanges)
-
-    used = settings.model_dump(include={"model", "endpoint", "tokens_per_entity"})
-    stage = data.stage("llm", build, *filter(None, [model]), **used, shots=shots)
-    return stage
+    return fitted_system(run, data, fit, data.stage("fitted", build, code=(), functions=fit))
 
 
-def _language_model(name: str) -> Input:
-    encoder = named_encoder(TINY)
+def scored_file(file: Path, split: str, intervals: bool) -> Result:
+    """The scores of a file of ProPara predictions."""
+    rows, data = read_rows(file), propara(Source("propara", catalog.fetch("propara")))
+    try:
+        measured = data.score(split, data.grids(split), [rows])
+    except InputError as error:
+        raise InputError(f"{file} does not fit the {split} split. {error}") from None
+    if split != "test":
+        note("Outside the test split, the sentence-level scores are unofficial.")
+    return unrecorded(data, file.name, split, measured, intervals)
 
-    def build(folder: Path) -> None:
-        from clmsm_lib.tracking.llm import write_tiny_llm
 
-        write_tiny_llm(encoder.path, folder)
-
-    return Stage("tiny-llm", build, inputs=(encoder,)) if name == TINY else NamedModel(name)
+def unrecorded(
+    data: TrackingData, name: str, split: str, measured: Mapping[str, Measurement], intervals: bool
+) -> Result:
+    """A result that is shown, and kept nowhere."""
+    scores = {
+        score: own.estimate() if intervals else Estimate(own.value, np.nan, np.nan)
+        for score, own in measured.items()
+    }
+    return Result(data.task, name, split, data.label, "", "", (0,), scores)

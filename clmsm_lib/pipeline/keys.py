@@ -1,0 +1,153 @@
+"""The parts of a stage's key that stand for code: the library's source, and a caller's own functions."""
+
+import inspect
+import io
+import pickle
+import re
+import sys
+import sysconfig
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+import clmsm_lib
+from clmsm_lib.errors import InputError
+from clmsm_lib.progress import note
+from clmsm_lib.storage import digest_of, digest_of_path, visible_files
+
+_PACKAGE = Path(clmsm_lib.__file__).parent
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
+_IMPORT = re.compile(r"^ *from clmsm_lib\.([\w.]+) import ", re.MULTILINE)
+_BYSTANDERS = ("config", "errors", "guest", "progress", "storage")
+"""Modules that nearly all others import, and whose code decides nothing that a stage holds."""
+
+
+def source_digest(names: Iterable[str]) -> str:
+    """Of the library's folders or modules with these dotted names, and of all that they import from it.
+
+    The imports of `pipeline/` are not followed, since one file there serves every stage of a task.
+    """
+    waiting, digests = [file for name in names for file in _files_of(name)], {}
+    while waiting:
+        file = waiting.pop()
+        if (place := file.relative_to(_PACKAGE).as_posix()) in digests:
+            continue
+        digests[place] = digest_of_path(file)
+        if file.suffix != ".py":
+            continue
+        if clmsm_lib._IMPORTED_AT < file.stat().st_mtime <= time.time():
+            raise InputError(
+                f"clmsm_lib/{place} has been edited since this process loaded the library. "
+                "Restart the kernel or the command, or the old code's result would pass for the new one's."
+            )
+        if not place.startswith("pipeline/"):
+            waiting += _imported_by(file)
+    return digest_of(digests)
+
+
+def _files_of(name: str) -> list[Path]:
+    """A folder's files, or a module's own file with any data that is named after it."""
+    path = _PACKAGE.joinpath(*name.split("."))
+    if path.is_dir():
+        return [file for file in visible_files(path) if "__pycache__" not in file.parts]
+    if not path.with_suffix(".py").is_file():
+        raise ValueError(f"The library has no folder or module {name!r}.")
+    return list(path.parent.glob(f"{path.name}.*"))
+
+
+def _imported_by(file: Path) -> Iterator[Path]:
+    for name in _IMPORT.findall(file.read_text(encoding="utf-8")):
+        if name not in _BYSTANDERS:
+            yield from _files_of(name)
+
+
+def object_digest(value: Any) -> str:
+    """Of a function, a class or an instance: its code, its state, and all that its code names.
+
+    What cannot be described gets a digest that nothing else has, and so is never taken from the cache.
+    """
+    described = io.BytesIO()
+    try:
+        _Describer(described).dump(value)
+    except (pickle.PicklingError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        note(f"Your function holds something that cannot be keyed ({error}), so it is trained again.")
+        return uuid.uuid4().hex
+    return sha256(described.getvalue()).hexdigest()
+
+
+class _Describer(pickle.Pickler):
+    """Writes code out in full, where a pickle has only its name. What it writes is digested, never loaded."""
+
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self.fast = True  # equal values are written alike, whether or not they are one object
+        self._seen: list[Any] = []
+
+    def persistent_id(self, value: Any) -> Any:
+        """What to write in place of `value`, or None to write it as pickle does."""
+        if isinstance(value, set | frozenset):
+            return sorted(map(object_digest, value))
+        if isinstance(value, Path) and value.is_file():
+            return digest_of_path(value)
+        if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
+            return str(value.dtype), value.requires_grad, tuple(value.shape), value.tolist()
+        if isinstance(value, CodeType):
+            return value.co_code, value.co_names, value.co_consts
+        if isinstance(value, property):
+            return [value.fget]
+        if isinstance(value, staticmethod | classmethod):
+            return [value.__func__]
+        if not (isinstance(value, ModuleType | type) or inspect.isfunction(value) or _is_wrapper(value)):
+            return None
+        for number, seen in enumerate(self._seen):
+            if seen is value:
+                return number
+        self._seen.append(value)
+        return _parts_of(value)
+
+
+def _is_wrapper(value: Any) -> bool:
+    """Such as what `functools.cache` makes of a function."""
+    return callable(value) and "__wrapped__" in getattr(value, "__dict__", ())
+
+
+def _parts_of(value: Any) -> list[Any]:
+    """Of a module, a class or a function. The library's are known by their source, and others' by version."""
+    is_module = isinstance(value, ModuleType)
+    home = value.__name__ if is_module else value.__module__ or "__main__"
+    parts: list[Any] = [home, getattr(value, "__qualname__", "")]
+    if inspect.isfunction(value):
+        parts += [[cell.cell_contents for cell in value.__closure__ or ()], value.__defaults__]
+    if _is_wrapper(value):
+        parts.append(value.__wrapped__)
+    if home.startswith("clmsm_lib."):
+        return [*parts, source_digest([home.removeprefix("clmsm_lib.")])]
+    if _is_installed(home):
+        return [*parts, str(getattr(sys.modules[home.partition(".")[0]], "__version__", ""))]
+    if inspect.isfunction(value):
+        named = {name: value.__globals__.get(name) for name in _names_in(value.__code__)}
+        return [*parts, value.__code__, value.__kwdefaults__, named]
+    members = {name: each for name, each in vars(value).items() if callable(each) or not _is_special(name)}
+    return [*parts, getattr(value, "__bases__", ()), members]
+
+
+def _is_installed(module: str) -> bool:
+    if module == "__main__" or module not in sys.modules:
+        return False
+    file = getattr(sys.modules[module], "__file__", None)
+    return module == "clmsm_lib" or file is None or file.startswith(_INSTALLED)
+
+
+def _is_special(name: str) -> bool:
+    return name.startswith(("__", "_abc_"))
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
