@@ -54,7 +54,6 @@ def read_roots(folder: Path) -> list[str]:
 
 def write_vectors(names: Sequence[str], encoder: Path, folder: Path) -> None:
     """Unit vectors from a sentence-transformers model, in half precision: [names, width]."""
-
     model = cache(lambda: sentence_model(encoder))
 
     def embed(some: Sequence[str]) -> np.ndarray:

@@ -23,8 +23,8 @@ from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.errors import InputError
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 
-# A corpus's dishes, and which recipes belong to each.
-
+NEIGHBOURS = 20
+"""How many of the nearest names can be similar dishes, as in the paper."""
 FEW_TRIPLETS = 100
 WAYS_OUT = (
     "There are three ways out. Train without triplets (--variant msm). Give the versions of one procedure "
@@ -37,7 +37,7 @@ NO_DISH = -1
 
 @dataclass(frozen=True)
 class Dishes:
-    """Dishes are numbered in order of first appearance."""
+    """A corpus's dishes, numbered in order of first appearance, and the dish of each row."""
 
     names: list[str]
     of_row: np.ndarray
@@ -74,19 +74,19 @@ def check_positives(dishes: Dishes) -> None:
         raise InputError(f"No title is repeated, so no anchor has a positive. {WAYS_OUT}")
 
 
-def leaders_of(dishes: Dishes, vectors: np.ndarray, settings: TripletSettings) -> np.ndarray:
+def leaders_of(dishes: Dishes, vectors: np.ndarray, least_cosine: float) -> np.ndarray:
     """For each name, the one whose dish it joins.
 
     The commonest names lead, and each takes the free names that are near enough to itself. So a chain of
     names, each like the next, does not become one dish.
     """
     leaders = np.full(len(vectors), NO_DISH)
-    near = nearest(vectors, np.arange(len(vectors)), settings.neighbours)
+    near = nearest(vectors, np.arange(len(vectors)), NEIGHBOURS)
     for name in np.argsort(-dishes.sizes, kind="stable"):
         if leaders[name] == NO_DISH:
             free = near[name][(near[name] != NO_NEIGHBOUR) & (leaders[near[name]] == NO_DISH)]
             cosines = vectors[free].astype(np.float32) @ vectors[name].astype(np.float32)
-            leaders[[name, *free[cosines >= settings.same_dish]]] = name
+            leaders[[name, *free[cosines >= least_cosine]]] = name
     return leaders
 
 
@@ -150,19 +150,18 @@ def mine(
     """One triplet of each kind for every recipe that can be an anchor, and an account of all the others."""
     random = np.random.default_rng(settings.seed)
     if settings.same_dish < 1 and dishes.names:
-        kept, joined = np.unique(leaders_of(dishes, vectors, settings), return_inverse=True)
+        kept, joined = np.unique(leaders_of(dishes, vectors, settings.same_dish), return_inverse=True)
         dishes = Dishes([dishes.names[each] for each in kept], np.append(joined, NO_DISH)[dishes.of_row])
         vectors, roots = vectors[kept], [roots[each] for each in kept]
     check_positives(dishes)
     paired = np.flatnonzero(dishes.sizes > 1)
-    similar, negatives = similar_dishes(vectors, roots, paired, settings.neighbours), settings.negatives
+    with_positive = int(dishes.sizes[paired].sum())
+    similar, negatives = similar_dishes(vectors, roots, paired, NEIGHBOURS), settings.negatives
     if negatives == "auto":
         with_negative = dishes.sizes[paired[(similar >= 0).any(axis=1)]].sum()
-        negatives = (
-            "nearest" if with_negative < min(FEW_TRIPLETS, dishes.sizes[paired].sum()) else "same-root"
-        )
+        negatives = "nearest" if with_negative < min(FEW_TRIPLETS, with_positive) else "same-root"
     if negatives == "nearest":  # the further half is left for easy negatives
-        similar = nearest(vectors, paired, min(settings.neighbours, (len(vectors) - 1) // 2))
+        similar = nearest(vectors, paired, min(NEIGHBOURS, (len(vectors) - 1) // 2))
     held = _hold_out(len(dishes.names), paired[(similar >= 0).any(axis=1)], settings.held_out_share, random)
     similar[~held[paired, None] & held[similar]] = NO_NEIGHBOUR  # training never sees a held-out dish
 
@@ -170,9 +169,8 @@ def mine(
     usable = (similar_counts > 0) & (held[paired] | (similar_counts + 1 < len(training)))
     candidates = np.isin(dishes.of_row, paired[usable])
     in_held = (dishes.of_row != NO_DISH) & held[dishes.of_row]
-    anchors, held_anchors = (
-        random.permutation(np.flatnonzero(candidates & side)) for side in (~in_held, in_held)
-    )
+    anchors = random.permutation(np.flatnonzero(candidates & ~in_held))
+    held_anchors = random.permutation(np.flatnonzero(candidates & in_held))
     if not len(anchors):
         raise InputError(
             "No repeated title has both a similar title and an unlike one, so no anchor has a negative. "
@@ -190,7 +188,6 @@ def mine(
     unlike = _draw_except(training, np.column_stack([alike, dishes.of_row[anchors].astype(np.int32)]), random)
     easy = [anchors, dishes.draw_recipes(_draw(alike, random), random), dishes.draw_recipes(unlike, random)]
     triplets = Triplets(hard(anchors), np.stack(easy, 1), hard(held_anchors), np.flatnonzero(~in_held))
-    with_positive = int(dishes.sizes[paired].sum())
     return triplets, {
         "recipes": len(dishes.of_row),
         "triplets": len(anchors),

@@ -15,7 +15,7 @@ from clmsm_lib.analogy.ontology import Ontology
 from clmsm_lib.analogy.semantics import ISA, Form, Semantics, written
 from clmsm_lib.metrics.intervals import Difference
 from clmsm_lib.procedure import ABSENT
-from clmsm_lib.report.figures import BLUE, GREEN, GREY, ORANGE, RED, new_figure
+from clmsm_lib.report.figures import BLUE, GREEN, GREY, ORANGE, RED, forest_figure, new_figure
 from clmsm_lib.report.tables import published, table
 
 Point = tuple[float, float]
@@ -66,10 +66,8 @@ def semantics_figure(semantics: Semantics, title: str) -> Figure:
 
 def ontology_figure(ontology: Ontology, one: str, other: str) -> Figure:
     """The heaviest paths between two concepts."""
-    paths = sorted(
-        (pair for pair in ontology.paths((one,)) if pair[0][-1] == other), key=lambda pair: -pair[1]
-    )
-    shown = paths[:_HEAVIEST_PATHS]
+    paths = Counter({path: weight for path, weight in ontology.paths((one,)) if path[-1] == other})
+    shown = paths.most_common(_HEAVIEST_PATHS)
     title = f"osw = {ontology.osw(one, other):.2g}: the heaviest {len(shown)} of {len(paths)} paths"
     figure = new_figure(f"{title} ({ontology.label})", 9, 0.8 + 0.4 * len(shown))
     (axes,) = _canvas(figure)
@@ -117,7 +115,7 @@ def programme_figure(decision: Decision, title: str) -> Figure:
                 at = step + share, start_y + share * (end_y - start_y)
                 _box(axes, at, f"{kind} {gain:+.1f}", _COLOURS[kind])
         for (step, height), state in zip(path, tracks[who].states, strict=True):
-            axes.text(step, 1.2, state * bool(height), ha="center")
+            axes.text(step, 1.2, state if height else "", ha="center")
         axes.set(ylim=(-0.2, 1.45), ylabel=tracks[who].name, xticks=range(len(path)))
         axes.set_yticks([0, 1], ["absent", "exists"])
     axes.set_xlabel("After step")
@@ -139,16 +137,9 @@ def ablation_table(ablations: Ablations, data: str) -> pd.DataFrame:
 
 
 def ablation_figure(ablations: Ablations, data: str) -> Figure:
-    figure = new_figure(f"What each part is worth in cross-validation ({data})", 7, 3.6)
-    axes = figure.subplots()
-    for name, row in ablations.items():
-        change = Difference(**row["change"])
-        axes.plot([change.low, change.high], [name, name], color=BLUE)
-        axes.plot(change.value, name, "o", color=BLUE)
-    axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.invert_yaxis()
-    axes.set_xlabel("Change in document F1, with paired 95% interval")
-    return figure
+    changes = {name: Difference(**row["change"]) for name, row in ablations.items()}
+    title = f"What each part is worth in cross-validation ({data})"
+    return forest_figure({"": changes}, title, "Change in document F1, with paired 95% interval", zero=True)
 
 
 def mistake_figure(mistakes: Sequence[Mapping[str, str]], data: str) -> Figure:
@@ -162,10 +153,9 @@ def mistake_figure(mistakes: Sequence[Mapping[str, str]], data: str) -> Figure:
     )
     for shares, offset, colour, label in series:
         rows = [causes.index(cause) + offset for cause in shares]
-        axes.bar_label(
-            axes.barh(rows, list(shares.values()), 0.4, color=colour, label=label), fmt="%.0f", padding=2
-        )
-    axes.set_yticks(range(len(causes)), [cause + " (ours only)" * (cause == PLACE) for cause in causes])
+        bars = axes.barh(rows, list(shares.values()), 0.4, color=colour, label=label)
+        axes.bar_label(bars, fmt="%.0f", padding=2)
+    axes.set_yticks(range(len(causes)), [f"{each} (ours only)" if each == PLACE else each for each in causes])
     axes.invert_yaxis()
     axes.set_xlabel("Share of mistakes (%)")
     figure.legend(loc="outside lower center", ncols=2)

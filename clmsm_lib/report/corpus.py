@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from clmsm_lib.corpus.cleaning import dish_name
 from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.corpus.triplets import ROLES, Triplets
 from clmsm_lib.metrics.intervals import Estimate, Measurement
 from clmsm_lib.procedure import Procedure
-from clmsm_lib.report.figures import BLUE, GREEN, GREY, ORANGE, RED, new_figure
+from clmsm_lib.report.figures import BLUE, GREEN, GREY, ORANGE, RED, add_legend, new_figure
 from clmsm_lib.report.tables import published
 
 _ASIDE = re.compile(r"\([^()]*\)")
@@ -68,8 +68,9 @@ def statistics_table(summary: Summary) -> pd.DataFrame:
     rows = {}
     for group, own in {"ours, kept": summary["sources"], "published": published("corpus")["table_7"]}.items():
         sources = {name: [counts.get(column) for column in columns] for name, counts in own.items()}
-        totals = {"total": [sum(filter(None, column)) for column in zip(*sources.values(), strict=True)]}
-        for name, counts in {**sources, **(totals if len(sources) > 1 else {})}.items():
+        if len(sources) > 1:
+            sources["total"] = [sum(filter(None, column)) for column in zip(*sources.values(), strict=True)]
+        for name, counts in sources.items():
             rows[group, name] = [f"{count:,}" if count else "–" for count in counts]
     names = ["recipes", "words in steps", "words in ingredients"]
     return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows)), names)
@@ -139,26 +140,20 @@ def ingredient_figure(triplet: Sequence[Procedure], label: str) -> Figure:
     every_kind = dict.fromkeys(kind for own in kinds for kind in own)
     lines = sorted(every_kind, key=lambda kind: [kind not in own for own in kinds])
     figure = new_figure(f"The ingredients of one hard triplet ({label})", 9, 1.5 + 0.2 * len(lines))
-    columns = figure.subplots(1, 3)
-    for axes, role, procedure, own, apart in zip(
-        columns, ROLES, triplet, kinds, (GREY, GREEN, RED), strict=True
-    ):
+    added = {"positive": GREEN, "negative": RED}
+    for axes, role, procedure, own in zip(figure.subplots(1, 3), ROLES, triplet, kinds, strict=True):
         axes.set(ylim=(len(lines), -1), xticks=[], yticks=[])
         axes.set_title(f"{role}\n{textwrap.shorten(procedure.title, 40, placeholder='…')}", loc="left")
         axes.spines[:].set_visible(False)
-        for line, kind in enumerate(lines):
-            if kind in own:
-                in_all, is_new = all(kind in each for each in kinds), kind not in kinds[0]
-                text = ("+ " if is_new else "") + textwrap.shorten(own[kind], 36, placeholder="…")
-                axes.text(0, line, text, color="black" if in_all else apart if is_new else GREY, va="center")
-    key = {
-        "in all three": "black",
-        "the anchor's, but not in all": GREY,
-        "+ added by the positive": GREEN,
-        "+ added by the negative": RED,
-    }
-    handles = [Line2D([], [], color=colour, marker="s", linestyle="") for colour in key.values()]
-    figure.legend(handles, list(key), loc="outside lower center", ncols=4)
+        for kind, name in own.items():
+            text = textwrap.shorten(name, 36, placeholder="…")
+            colour = "black" if all(kind in each for each in kinds) else GREY
+            if kind not in kinds[0]:
+                text, colour = f"+ {text}", added[role]
+            axes.text(0, lines.index(kind), text, color=colour, va="center")
+    key = {"in all three": "black", "the anchor's, but not in all": GREY}
+    key |= {f"+ added by the {role}": colour for role, colour in added.items()}
+    add_legend(figure, [Patch(color=colour, label=text) for text, colour in key.items()])
     return figure
 
 
@@ -170,15 +165,3 @@ def ingredient_sharing(corpus: Corpus, triplets: Triplets) -> dict[str, Estimate
             table = shared_ingredients(corpus, rows[:_COMPARED_TRIPLETS, [0, column]])
             estimates[f"{kind} {ROLES[column]}"] = Measurement([table]).estimate()
     return estimates
-
-
-def sharing_figure(estimates: Mapping[str, Estimate], label: str) -> Figure:
-    figure = new_figure(f"How much of the anchor's ingredient list a partner shares ({label})", height=2.4)
-    axes = figure.subplots()
-    values, lows, highs = np.array([(each.value, each.low, each.high) for each in estimates.values()]).T
-    colours = [GREEN if name.endswith("positive") else RED for name in estimates]
-    bars = axes.barh(list(estimates), values, xerr=np.abs([values - lows, highs - values]), color=colours)
-    axes.bar_label(bars, [f"{each}" for each in estimates.values()], padding=4)
-    axes.set(xlabel="% of the anchor's ingredients, with a 95% interval over dishes", xlim=(0, 100))
-    axes.invert_yaxis()
-    return figure

@@ -1,7 +1,9 @@
 """The look that all figures share, and figures of training, estimates, grids and alignments."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from math import ceil
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -11,7 +13,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
-from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
 from clmsm_lib.data.ara import NONE, RecipePair
@@ -19,17 +20,15 @@ from clmsm_lib.metrics.intervals import Estimate, Measurement
 from clmsm_lib.procedure import ABSENT, UNKNOWN, UNLABELLED, Grid, aliases
 from clmsm_lib.tracking.text import is_content, keys_of
 
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
-    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#7F7F7F",
-)  # fmt: skip
-"""Okabe and Ito's colours, which colour-blind readers can tell apart."""
+_STYLE = mpl.rc_params_from_file(Path(__file__).with_suffix(".mplstyle"), use_default_template=False)
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = _STYLE["axes.prop_cycle"].by_key()["color"]
 _LINE = 130  # characters of a monospaced text
 _FILLS = {ABSENT: "#EEEEEE", UNKNOWN: "#FCEBC5", UNLABELLED: "white"}
 _LOCATED = "#CDE7F7"
 _CELL_INCHES, _STEP_INCHES, _MOST_COLUMNS = 0.85, 3.4, 10
-_GOLD = {"color": "#D0D0D0", "linewidth": 5, "solid_capstyle": "butt", "zorder": 1}
-_RIGHT = {"color": BLUE, "linewidth": 1.3}
-_WRONG = {"color": RED, "linewidth": 1.3, "linestyle": "--"}
+_GOLD: dict[str, Any] = {"color": "#D0D0D0", "linewidth": 5, "solid_capstyle": "butt", "zorder": 1}
+_RIGHT: dict[str, Any] = {"color": BLUE, "linewidth": 1.3}
+_WRONG: dict[str, Any] = {"color": RED, "linewidth": 1.3, "linestyle": "--"}
 _NO_COUNTERPART = 0.07  # the length of a link to none, where one to an action has length 1
 
 History = Sequence[Mapping[str, float]]
@@ -37,46 +36,37 @@ History = Sequence[Mapping[str, float]]
 
 def new_figure(title: str, width: float = 8, height: float = 3.5) -> Figure:
     """An empty figure. Its text is never read as mathematics, so `$` in a recipe stays a dollar sign."""
-    mpl.rcParams.update(
-        {
-            "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY]),
-            "axes.spines.right": False,
-            "axes.spines.top": False,
-            "axes.titlesize": 10,
-            "font.size": 9,
-            "legend.frameon": False,
-            "text.parse_math": False,
-        }
-    )
+    mpl.rcParams.update(_STYLE)
     figure = Figure(figsize=(width, height), dpi=100, layout="constrained")
     figure.suptitle(title, fontsize=11)
     return figure
+
+
+def add_legend(figure: Figure, handles: Sequence[Any], **options: Any) -> None:
+    """A legend in one row, below the panels."""
+    figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), **options)
 
 
 def tokens_figure(
     rows: Mapping[str, tuple[Sequence[str], Sequence[int]]], kinds: Sequence[str], title: str
 ) -> Figure:
     """Texts as their tokens, each on the colour of its kind. A row has tokens and indices into `kinds`."""
-    colours, y = ["#EEEEEE", "#FBD38A", "#9FD3F2", "#BFE8D8"], -1.5
-    placed: list[tuple[float, float, str, dict[str, Any]]] = []
+    colours = ["#EEEEEE", "#FBD38A", "#9FD3F2", "#BFE8D8"]
+    figure = new_figure(title, 10)
+    axes, y = figure.subplots(), -1.5
     for name, (tokens, own) in rows.items():
-        placed.append((-1, y + 1.5, name, {"ha": "right", "weight": "bold"}))
         x, y = 0, y + 1.5
+        axes.text(-1, y, name, ha="right", va="center", fontsize=8, weight="bold")
         for token, kind in zip(map(str.strip, tokens), own, strict=True):
-            x, y = (0, y + 1) if x + len(token) > _LINE else (x, y)
-            placed.append((x, y, token, {"bbox": {"color": colours[kind], "pad": 1}, "family": "monospace"}))
+            if x + len(token) > _LINE:
+                x, y = 0, y + 1
+            fill = {"color": colours[kind], "pad": 1}
+            axes.text(x, y, token, va="center", fontsize=8, family="monospace", bbox=fill)
             x += len(token) + 1
-    figure = new_figure(title, 10, 1.1 + 0.22 * y)
-    axes = figure.add_axes(
-        (0.1, 0.45 / figure.get_figheight(), 0.89, 0.22 * (y + 1) / figure.get_figheight())
-    )
     axes.set(xlim=(0, _LINE), ylim=(y + 0.5, -0.5))
     axes.set_axis_off()
-    for column, line, text, style in placed:
-        axes.text(column, line, text, va="center", fontsize=8, **style)
-    handles = [Patch(color=colour, label=kind) for colour, kind in zip(colours, kinds, strict=False)]
-    figure.legend(handles=handles, loc="lower center", ncols=len(kinds))
-    figure.set_layout_engine("none")
+    figure.set_figheight(1.1 + 0.22 * y)
+    add_legend(figure, [Patch(color=colours[at], label=kind) for at, kind in enumerate(kinds)])
     return figure
 
 
@@ -122,11 +112,11 @@ def curves_figure(panels: Mapping[str, tuple[History, str]], title: str) -> Figu
     return figure
 
 
-def _draw(
-    axes: Axes, rows: Sequence[float], estimates: Sequence[Estimate], colour: str, label: str = ""
-) -> None:
-    axes.hlines(rows, [each.low for each in estimates], [each.high for each in estimates], color=colour)
-    axes.plot([each.value for each in estimates], rows, "o", color=colour, markersize=4.5, label=label)
+def _draw_dots(axes: Axes, rows: Sequence[float], estimates: Collection[Estimate], **style: Any) -> Line2D:
+    """A dot on its interval for each estimate, at the heights `rows`."""
+    (dots,) = axes.plot([each.value for each in estimates], rows, "o", markersize=4.5, **style)
+    axes.hlines(rows, [each.low for each in estimates], [each.high for each in estimates], dots.get_color())
+    return dots
 
 
 def forest_figure(
@@ -134,13 +124,13 @@ def forest_figure(
 ) -> Figure:
     """A panel for each measure, and in it a row for each system."""
     across, rows = len(panels) if len(panels) <= 4 else 3, len(next(iter(panels.values())))
-    down = -(-len(panels) // across)
+    down = ceil(len(panels) / across)
     figure = new_figure(title, max(7, 1.2 + 3 * across), 0.5 + down * (0.9 + 0.24 * rows))
     every_axes = figure.subplots(down, across, sharey=True, squeeze=False).flat
     for axes, (name, estimates) in zip(every_axes, panels.items(), strict=False):
         if zero:
             axes.axvline(0, color=GREY, lw=0.8)
-        _draw(axes, range(rows), list(estimates.values()), BLUE)
+        _draw_dots(axes, range(rows), estimates.values())
         axes.set_yticks(range(rows), list(estimates))
         axes.set(title=name, xlabel=axis, ylim=(rows - 0.5, -0.5))
     return figure
@@ -155,15 +145,13 @@ def standing_figure(
     panels = figure.subplots(len(ours), height_ratios=heights, squeeze=False).flat
     for axes, name in zip(panels, ours, strict=True):
         own, theirs = ours[name], published[name]
-        _draw(axes, range(len(own)), list(own.values()), BLUE, "ours, with 95% interval")
+        dots = _draw_dots(axes, range(len(own)), own.values(), label="ours, with 95% interval")
         rows = range(len(own), len(own) + len(theirs))
-        axes.plot(
-            list(theirs.values()), rows, "D", color=ORANGE, markersize=4.5, label="published, on public data"
-        )
+        (marks,) = axes.plot(list(theirs.values()), rows, "D", ms=4.5, label="published, on public data")
         axes.set_yticks(range(rows.stop), [*own, *theirs])
         axes.set(xlabel=name, ylim=(rows.stop - 0.5, -0.5))
         axes.grid(axis="x", alpha=0.3)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    add_legend(figure, [dots, marks])
     return figure
 
 
@@ -178,10 +166,8 @@ def distance_figure(
         (dots,) = axes.plot(at, [each.value for each in shown], "o", label=name)
         axes.vlines(at, [each.low for each in shown], [each.high for each in shown], color=dots.get_color())
     axes.set_xticks(range(len(distances)), [f"{name}\n({cells[name]} cells)" for name in distances])
-    axes.set(
-        xlabel="steps since the text last named the location", ylabel="location accuracy (%), 95% interval"
-    )
-    axes.set_ylim(0, 100)
+    axes.set_xlabel("steps since the text last named the location")
+    axes.set(ylabel="location accuracy (%), 95% interval", ylim=(0, 100))
     axes.legend()
     return figure
 
@@ -191,7 +177,7 @@ def grid_figure(grids: Mapping[str, Grid], title: str) -> Figure:
     first = next(iter(grids.values()))
     steps = ["(before)", *(f"{number}. {step}" for number, step in enumerate(first.procedure.steps, start=1))]
     across = min(len(grids), max(1, _MOST_COLUMNS // max(1, len(first.tracks))))
-    down = -(-len(grids) // across)
+    down = ceil(len(grids) / across)
     width = _STEP_INCHES + _CELL_INCHES * across * len(first.tracks)
     figure = new_figure(title, max(7, width), 0.8 + down * (0.8 + 0.36 * len(steps)))
     panels = figure.subplots(down, across, sharey=True, squeeze=False).flatten()
@@ -206,7 +192,7 @@ def grid_figure(grids: Mapping[str, Grid], title: str) -> Figure:
     handles = [Patch(color=colour, label=label) for label, colour in keys.items()]
     if len(grids) > 1:
         handles.append(Patch(fill=False, edgecolor=RED, label=f"differs from {next(iter(grids))}"))
-    figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), fontsize=8)
+    add_legend(figure, handles, fontsize=8)
     return figure
 
 
@@ -215,7 +201,7 @@ def _draw_grid(axes: Axes, grid: Grid, reference: Grid) -> None:
     for column, track in enumerate(grid.tracks):
         golds = expected.get(track.name, track.states)
         for row, (state, gold) in enumerate(zip(track.states, golds, strict=True)):
-            differs = UNLABELLED not in (state, gold) and _plain(state) != _plain(gold)
+            differs = UNLABELLED not in (state, gold) and _content_words(state) != _content_words(gold)
             fill, edge = _FILLS.get(state, _LOCATED), RED if differs else "none"
             axes.add_patch(Rectangle((column - 0.47, row - 0.44), 0.94, 0.88, fc=fill, ec=edge, lw=1.3))
             axes.text(column, row, _wrapped(state), ha="center", va="center", fontsize=7)
@@ -225,7 +211,7 @@ def _draw_grid(axes: Axes, grid: Grid, reference: Grid) -> None:
     axes.spines[:].set_visible(False)
 
 
-def _plain(state: str) -> tuple[str, ...]:
+def _content_words(state: str) -> tuple[str, ...]:
     return tuple(filter(is_content, keys_of(state))) or (state,)
 
 
@@ -250,10 +236,10 @@ def alignment_figure(gold: RecipePair, predicted: RecipePair, title: str) -> Fig
         choice, start = predicted.links[source], heights[0][source]
         for end, style in ((answer, _GOLD), (choice, _RIGHT if choice == answer else _WRONG)):
             x, y = (_NO_COUNTERPART, start) if end == NONE else (1, heights[1][end])
-            axes.add_line(Line2D([0, x], [start, y], **style))  # type: ignore[arg-type]
+            axes.add_line(Line2D([0, x], [start, y], **style))
     styles = {"labelled": _GOLD, "predicted rightly": _RIGHT, "predicted wrongly": _WRONG}
-    handles = [Line2D([], [], label=label, **style) for label, style in styles.items()]  # type: ignore[arg-type]
-    figure.legend(handles=handles, loc="outside lower center", ncols=3, title="A stub means no counterpart")
+    handles = [Line2D([], [], label=label, **style) for label, style in styles.items()]
+    add_legend(figure, handles, title="A stub means no counterpart")
     return figure
 
 
@@ -263,10 +249,9 @@ def dish_figure(systems: Mapping[str, Mapping[str, Measurement]], title: str) ->
     figure = new_figure(title, 8, 1.3 + len(dishes) * (0.1 + 0.08 * len(systems)))
     axes = figure.add_subplot(xlabel="Accuracy (%), with 95% interval", ylim=(len(dishes) - 0.5, -0.5))
     for index, (name, measured) in enumerate(systems.items()):
-        estimates = [measured[dish].estimate() for dish in dishes]
-        rows = np.arange(len(dishes)) + 0.7 * ((index + 0.5) / len(systems) - 0.5)
-        (dots,) = axes.plot([each.value for each in estimates], rows, "osD^v"[index % 5], ms=4, label=name)
-        axes.hlines(rows, [e.low for e in estimates], [e.high for e in estimates], dots.get_color(), lw=1)
+        rows = [row + 0.7 * ((index + 0.5) / len(systems) - 0.5) for row in range(len(dishes))]
+        dots = _draw_dots(axes, rows, [measured[dish].estimate() for dish in dishes], label=name)
+        dots.set_marker(("o", "s", "D", "^", "v")[index % 5])
     axes.set_yticks(range(len(dishes)), [dish.replace("_", " ") for dish in dishes])
     figure.legend(loc="outside lower center", ncols=3)
     return figure

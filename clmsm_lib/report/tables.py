@@ -1,13 +1,14 @@
 """Our results beside published ones: tables for notebooks, and the docs' tables from `results.json`."""
 
 import re
+import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from clmsm_lib.metrics.intervals import Estimate
-from clmsm_lib.metrics.where import MEAN
 from clmsm_lib.report.results import Result, published
 from clmsm_lib.report.study import PROBES, TASKS, Study
 
@@ -22,6 +23,7 @@ SCORE_LABELS = {
 }
 PAGES = ("README.md", "docs/results.md", "docs/study.md")
 _BLOCK = re.compile(r"(<!-- results: ([\w -]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_HEADLINES = tomllib.loads(Path(__file__).with_name("headlines.toml").read_text(encoding="utf-8"))
 _LEFT_OUT = ("precision", "recall", "micro")
 
 
@@ -59,31 +61,23 @@ def comparison(
 
 
 def with_tables(page: str, results: Sequence[Result], study: Study) -> str:
-    """Fill each `<!-- results: NAME -->` block. The name is one of those below, or a list of tasks."""
-    special: dict[str, Callable[[], str]] = {
-        "method": lambda: _headline(results, _method_rows(), "The paper (published)"),
-        "best": lambda: _headline(results, _best_rows(), "The record (published)"),
-        "where": lambda: _headline(results, _where_rows(results), "The last-vessel rule"),
-        "study tasks": lambda: _frame(study.means([*TASKS, "ara waffles"])),
-        "study probes": lambda: _frame(study.means(PROBES)),
-        "verdicts": lambda: _frame(study.verdict_table()),
-        "distances": lambda: _frame(study.distance_table()),
+    """Fill each `<!-- results: NAME -->` block. The name is a headline's, the study's, or a list of tasks."""
+    of_study: dict[str, Callable[[], pd.DataFrame]] = {
+        "study tasks": lambda: study.means([*TASKS, "ara waffles"]),
+        "study probes": lambda: study.means(PROBES),
+        "verdicts": study.verdict_table,
+        "distances": study.distance_table,
     }
 
-    def filled(block: re.Match[str]) -> str:
-        own = [each for each in results if each.task in block[2].split()]
-        return block[1] + (special[block[2]]() if block[2] in special else _task(own)) + block[3]
+    def filled(name: str) -> str:
+        if name in _HEADLINES:
+            return _headline(name, results)
+        if name in of_study:
+            frame = of_study[name]().fillna("").reset_index()
+            return markdown(frame.rename(columns=lambda own: own[:1].upper() + own[1:]).to_dict("records"))
+        return _task([each for each in results if each.task in name.split()])
 
-    return _BLOCK.sub(filled, page)
-
-
-def _frame(frame: pd.DataFrame) -> str:
-    return markdown(
-        frame.fillna("")
-        .reset_index()
-        .rename(columns=lambda name: name[:1].upper() + name[1:])
-        .to_dict("records")
-    )
+    return _BLOCK.sub(lambda block: block[1] + filled(block[2]) + block[3], page)
 
 
 def markdown(rows: Iterable[Mapping[Any, str]]) -> str:
@@ -118,56 +112,25 @@ def _task(results: Sequence[Result]) -> str:
     return f"{scores}\n{markdown(methods)}"
 
 
-Line = tuple[str, str, str, str, float]
-"""A title, a task, a system, a score, and the published figure to set beside it."""
+def _published_beside(block: str, task: str, system: str, score: str) -> float:
+    """The record, or else the score in the method's own paper."""
+    if block == "best":
+        return max(row.get(score, 0) for row in published(task)["records"].values())
+    row = published("aqa")["table_1"]["AQA"] if system == "aqa" else published(task)["variants"]["clmsm"]
+    return row[score]
 
 
-def _method_rows() -> list[Line]:
-    aqa, base = published("aqa")["table_1"]["AQA"], published("propara")["variants"]["clmsm"]
-    ara = published("ara")["variants"]["clmsm"]
-    return [
-        ("CLMSM with TSLM: ProPara sentence mean", "propara", "tslm", "macro", base["macro"]),
-        (
-            "CLMSM with the paper's aligner: ARA accuracy",
-            "ara",
-            "extended-clmsm",
-            "accuracy",
-            ara["accuracy"],
-        ),
-        ("AQA: ProPara document F1", "propara", "aqa", "f1", aqa["f1"]),
-        ("AQA: ProPara sentence mean", "propara", "aqa", "macro", aqa["macro"]),
-    ]
-
-
-def _best_rows() -> list[Line]:
-    lines = (
-        ("Our ensemble: ProPara document F1", "propara", "best", "f1"),
-        ("`clmsm track`: ProPara document F1", "propara", "default", "f1"),
-        ("`clmsm track`: ProPara sentence mean", "propara", "default", "macro"),
-        ("Our pairwise aligner: ARA accuracy", "ara", "best", "accuracy"),
-    )
-    return [
-        (*line, max(row.get(line[3], 0) for row in published(line[1])["records"].values())) for line in lines
-    ]
-
-
-def _where_rows(results: Sequence[Result]) -> list[Line]:
-    rules = (each for each in results if each.system == "last-named-vessel")
-    return [
-        (f"Our world model: {each.data}", each.task, "world", MEAN, each.scores[MEAN].value) for each in rules
-    ]
-
-
-def _headline(results: Sequence[Result], lines: Sequence[Line], source: str) -> str:
-    ours = {(each.task, each.system): each for each in results if each.split != "dev"}
-    return markdown(
-        {
-            "Test score": title,
-            source: f"{theirs:.1f}",
-            "Ours [95% interval]": _score(ours[task, system], name),
-            "Our encoder": ours[task, system].encoder,
-            "Seeds": str(len(ours[task, system].seeds)),
-        }
-        for title, task, system, name, theirs in lines
-        if (task, system) in ours
-    )
+def _headline(block: str, results: Sequence[Result]) -> str:
+    """One of the README's tables, with the rows for which there is a result."""
+    tested = {(each.task, each.system): each for each in results if each.split != "dev"}
+    rows = []
+    for title, (task, system, score) in _HEADLINES[block]["rows"].items():
+        if not (ours := tested.get((task, system))):
+            continue
+        if block == "where":
+            theirs = tested[task, "last-named-vessel"].scores[score].value
+        else:
+            theirs = _published_beside(block, task, system, score)
+        rows.append((title, f"{theirs:.1f}", _score(ours, score), ours.encoder, str(len(ours.seeds))))
+    columns = ("Test score", _HEADLINES[block]["beside"], "Ours [95% interval]", "Our encoder", "Seeds")
+    return markdown(dict(zip(columns, row, strict=True)) for row in rows)

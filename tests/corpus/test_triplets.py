@@ -27,7 +27,7 @@ def on_a_circle(*degrees):
     return np.column_stack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
 
 
-def test_a_case_worked_by_hand():
+def test_a_case_worked_by_hand(monkeypatch):
     dishes = Dishes(["banana smoothie", "mango smoothie", "banana bread"], np.array([0, 1, 2, 0, 2, -1]))
     roots = ["smoothie", "smoothie", "bread"]
     triplets, summary = mine(dishes, on_a_circle(0, 30, -10), roots, TripletSettings(negatives="same-root"))
@@ -35,8 +35,9 @@ def test_a_case_worked_by_hand():
     assert triplets.easy[:, 1].tolist() == [1, 1]
     assert set(triplets.easy[:, 2]) <= {2, 4}
     assert (summary["no_positive"], summary["no_negative"]) == (2, 2)
+    monkeypatch.setattr("clmsm_lib.corpus.triplets.NEIGHBOURS", 1)
     with pytest.raises(InputError, match="no anchor has a negative"):
-        mine(dishes, on_a_circle(0, 30, -10), roots, TripletSettings(neighbours=1, negatives="same-root"))
+        mine(dishes, on_a_circle(0, 30, -10), roots, TripletSettings(negatives="same-root"))
 
 
 @given(st.integers(0, 10**6))
@@ -44,13 +45,13 @@ def test_the_rules_of_mining_hold(seed):
     random = np.random.default_rng(seed)
     of_row = random.permutation([*range(40), *random.integers(-1, 40, size=60)])
     vectors, roots = unit(random.normal(size=(40, 4))), [str(root) for root in random.integers(3, size=40)]
-    settings = TripletSettings(neighbours=5, held_out_share=0.25, seed=seed, negatives="same-root")
+    settings = TripletSettings(held_out_share=0.25, seed=seed, negatives="same-root")
     triplets, summary = mine(Dishes([""] * 40, of_row), vectors, roots, settings)
 
     def is_similar(row, other):
         own = of_row[row]
         return (
-            of_row[other] in np.argsort(-vectors @ vectors[own])[1:6] and roots[of_row[other]] == roots[own]
+            of_row[other] in np.argsort(-vectors @ vectors[own])[1:21] and roots[of_row[other]] == roots[own]
         )
 
     for anchor, positive, negative in [*triplets.hard, *triplets.held_out]:
@@ -88,7 +89,7 @@ def test_near_equal_titles_are_one_dish_but_a_chain_of_them_is_not():
     )
     with pytest.raises(InputError, match="No title is repeated"):
         mine(dishes, vectors, ["x"] * 6, TripletSettings())
-    triplets, summary = mine(dishes, vectors, ["x"] * 6, TripletSettings(same_dish=0.97, neighbours=2))
+    triplets, summary = mine(dishes, vectors, ["x"] * 6, TripletSettings(same_dish=0.97))
     assert sorted(triplets.hard[:, :2].tolist()) == [[0, 1], [1, 0], [2, 3], [3, 2]]
     assert (summary["dishes"], summary["no_positive"]) == (4, 3)
 
