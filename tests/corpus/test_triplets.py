@@ -82,7 +82,8 @@ def test_groups_with_no_head_noun_in_common_take_their_nearest_as_negatives():
     }
 
 
-def test_near_equal_titles_are_one_dish_but_a_chain_of_them_is_not():
+def test_near_equal_titles_are_one_dish_but_a_chain_of_them_is_not(monkeypatch):
+    monkeypatch.setattr("clmsm_lib.corpus.triplets.NEIGHBOURS", 2)
     dishes, vectors = (
         Dishes(list("abcdef"), np.array([0, 1, 2, 3, 4, 5, -1])),
         on_a_circle(0, 10, 20, 30, 90, 180),
