@@ -25,7 +25,7 @@ import torch
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout is enough
 
 from benchmarks import workload
-from clmsm_lib.config import PretrainingSettings, Speed
+from clmsm_lib.config import Optimiser, PretrainingSettings, Speed
 from clmsm_lib.pipeline.provenance import circumstances
 from clmsm_lib.pretraining.batches import update_of
 from clmsm_lib.pretraining.masking import Masked
@@ -34,6 +34,7 @@ from clmsm_lib.pretraining.objectives import clmsm_loss
 from clmsm_lib.training.devices import best_device
 from clmsm_lib.training.dropout import set_dropout
 from clmsm_lib.training.loop import Stepper
+from clmsm_lib.training.memory import keep_freed_memory
 
 Step = Callable[[Sequence[Masked]], object]
 ON_GPU = torch.cuda.is_available()
@@ -68,7 +69,8 @@ def our_step(language_model: Any, way: str, speed: Speed) -> Step:
     set_dropout(model, exact or settings.attention_dropout)
     if speed.compile:
         model.packed.compile()
-    stepper = Stepper(model, settings.optimiser, speed)
+    keep_freed_memory()  # as the command does
+    stepper = Stepper(model, Optimiser(learning_rate=5e-5), speed)
     return lambda recipes: stepper.step(update_of(recipes, clmsm_loss, speed.micro_batch_tokens).passes)
 
 

@@ -20,6 +20,7 @@ from clmsm_lib.pipeline.stages.encoders import named_encoder
 from clmsm_lib.pipeline.stages.tracking import propara
 from clmsm_lib.procedure import Grid
 from clmsm_lib.tracking.finetune import new_tracker, train_tracker
+from clmsm_lib.training.memory import keep_freed_memory
 
 
 def measure(run: Run, kind: TrackerKind, encoder: Path, grids: list[Grid]) -> dict[str, float]:
@@ -38,6 +39,7 @@ def measure(run: Run, kind: TrackerKind, encoder: Path, grids: list[Grid]) -> di
 
 
 def main() -> None:
+    keep_freed_memory()  # as the command does
     run = Run.open("quick")
     parser = workload.arguments(__doc__, run.settings.encoder)
     parser.add_argument("--paragraphs", type=int, default=60, help="spread evenly over the training set")

@@ -20,7 +20,7 @@ from benchmarks import workload
 from clmsm_lib.config import PretrainingSettings, Speed
 from clmsm_lib.corpus.store import store_tokens
 from clmsm_lib.corpus.triplets import Triplets, write_triplets
-from clmsm_lib.pretraining.train import Job
+from clmsm_lib.pretraining.train import Job, pretrain
 from clmsm_lib.training.tiny import write_tiny_encoder
 
 BATCH, STEPS, TOKENS_A_STEP = 2048, 5, 44
@@ -46,11 +46,9 @@ def generated_job(recipes: int, folder: Path) -> Job:
 
 
 def measure(job: Job) -> dict[str, int]:
-    job.model_copy(
-        update={"variant": "untouched", "settings": SETTINGS.model_copy(update={"head_updates": 1})}
-    ).run()
+    pretrain(job.changed(variant="untouched", settings=SETTINGS.changed(head_updates=1)))
     tracemalloc.start()  # after that first run has paid for the imports
-    job.run()
+    pretrain(job)
     sizes = {
         "tokens_on_disk": sum(file.stat().st_size for file in job.tokens.iterdir()),
         "python_and_numpy": tracemalloc.get_traced_memory()[1],

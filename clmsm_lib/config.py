@@ -139,7 +139,6 @@ class CorpusSettings(Section):
 
 class TripletSettings(Section):
     name_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    neighbours: PositiveInt = 20
     same_dish: float = Field(default=1.0, gt=0, le=1)
     """Titles whose embeddings have at least this cosine count as one dish; 1 for equal titles only."""
     negatives: Literal["auto", "same-root", "nearest"] = "auto"

@@ -152,12 +152,11 @@ def check_not_input(out: Path, inputs: Iterable[Path | str]) -> None:
     for each in inputs:
         found = []
         with suppress(OSError, ValueError):  # a model's name is no path, and standard input may be no file
-            path = Path(each).expanduser().resolve()
-            found = (
-                [os.fstat(sys.stdin.fileno())]
-                if str(each) == "-"
-                else [p.stat() for p in (path, *path.parents)]
-            )
+            if str(each) == "-":
+                found = [os.fstat(sys.stdin.fileno())]
+            else:
+                path = Path(each).expanduser().resolve()
+                found = [place.stat() for place in (path, *path.parents)]
         if any(matches := [os.path.samestat(out.stat(), one) for one in found]):
             problem = "is also the input" if matches[0] else f"holds the input {each}"
             raise InputError(f"{out} {problem}. Choose another --out.")

@@ -61,3 +61,27 @@ def shipped_base(isolated):
         return locate_model("deepset/roberta-base-squad2")
     except InputError:
         return pytest.skip("needs the shipped tracker's base model in the Hugging Face cache")
+
+
+class _WouldBuildError(Exception):
+    pass
+
+
+@pytest.fixture
+def first_built(monkeypatch):
+    """`first_built(call)` names the first stage that the call lacks in the cache, and builds nothing."""
+    from clmsm_lib.pipeline.cache import Stage
+
+    def stop(stage):
+        raise _WouldBuildError(stage.name)
+
+    def name(call):
+        with monkeypatch.context() as patch:
+            patch.setattr(Stage, "_build", stop)
+            try:
+                call()
+            except _WouldBuildError as stopped:
+                return str(stopped)
+        return None
+
+    return name

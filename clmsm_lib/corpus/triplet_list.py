@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from operator import index
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,7 @@ def _read_list(corpus: Corpus, path: Path) -> np.ndarray:
         try:
             record = json.loads(line)
             given = [record[role] for role in ROLES]
-            found = [_entry(corpus, each["row"]) for each in given]
+            found = [_entry(corpus, index(each["row"])) for each in given]
         except (ValueError, LookupError, TypeError):
             raise InputError(
                 f'{path}, line {number}: give the anchor, the positive and the negative each a "row" of '

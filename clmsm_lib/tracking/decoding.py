@@ -153,7 +153,9 @@ def decode(scored: GridScores, procedure: Procedure, entities: Sequence[str], se
     tags = [viterbi(own + bonus, scored.transitions) for own in scored.tags]
     located, tracks = scored.located(tags), []
     for name, scores, path, (own, rows) in zip(entities, scored.tags, tags, located, strict=True):
-        places = places_of(own, rows - settings.unknown_penalty * (np.arange(len(scored.places)) == 0))
+        penalised = rows.astype(float)
+        penalised[:, 0] -= settings.unknown_penalty
+        places = places_of(own, penalised)
         states = states_in(own, [scored.places[place] for place in places], len(path))
         chances = np.append(1, marginals(scores, scored.transitions)[range(len(path)), path])
         chances[[stay.first for stay in own]] *= np.exp(rows[range(len(own)), places])

@@ -116,7 +116,9 @@ class Text:
         """The spans that could name a place: no punctuation inside, and no function word at either end."""
         spans = []
         for first, word in enumerate(self.words):
-            for last in range(first, min(first + longest, len(self.words))) if is_content(word.key) else ():
+            if not is_content(word.key):
+                continue
+            for last in range(first, min(first + longest, len(self.words))):
                 if self.words[last].step != word.step or not self.words[last].key[:1].isalnum():
                     break
                 if is_content(self.words[last].key):

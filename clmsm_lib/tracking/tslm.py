@@ -104,10 +104,12 @@ class Tslm(nn.Module):
 
     def read(self, questions: Sequence[Question], **options: Any) -> tuple[Any, Tensor]:
         """The encoder's output, and which tokens are real."""
-        ids, times, real = (
-            pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(self.encoder.device)
-            for rows in zip(*((q.ids, q.times, [True] * len(q.ids)) for q in questions), strict=True)
-        )
+
+        def padded(rows: list[list[Any]]) -> Tensor:
+            return pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(self.encoder.device)
+
+        ids, times = padded([each.ids for each in questions]), padded([each.times for each in questions])
+        real = padded([[True] * len(each.ids) for each in questions])
         embedded = self.encoder.get_input_embeddings()(ids) + self.time(times)
         return self.encoder(inputs_embeds=embedded, attention_mask=real.long(), **options), real
 

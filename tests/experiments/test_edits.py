@@ -1,4 +1,4 @@
-"""The cache follows the code: an edit to a method retrains what depends on it, and no other edit does."""
+"""The cache follows the code: an edit to a method retrains what depends on it, and nothing before it."""
 
 import json
 import os
@@ -9,25 +9,23 @@ from pathlib import Path
 
 import pytest
 
-from clmsm_lib.pipeline.fingerprint import fingerprint
+from clmsm_lib.pipeline.keys import object_digest
 
 ROOT = Path(__file__).parents[2]
-KEYS = """
-import dataclasses, json
-from clmsm_lib import Run, evaluate, finetune, pretrain
-run = dataclasses.replace(Run.open("smoke"), plan=[])
-encoder = pretrain(run=run)
-evaluate(encoder, finetune("propara", encoder, run=run), finetune("ara", encoder, run=run))
-print(json.dumps({each.name: each.key for stage in run.plan for each in stage.lineage()}))
+EXPERIMENTS = """
+from clmsm_lib import evaluate, finetune, pretrain
+for task in ("propara", "ara"):
+    try:
+        evaluate(finetune(task, pretrain()))
+    except InterruptedError as stopped:
+        print(stopped)
 """
-PRETRAINED = {
-    "mlm-head",
-    "pretrain-recipes",
-    "pretrain-clmsm",
-    "held-out",
-    "propara-one-pass",
-    "ara-pairwise",
-}
+NAMING_WHAT_IS_MISSING = """
+from clmsm_lib.pipeline.cache import Stage
+def stop(stage):
+    raise InterruptedError(stage.name)
+Stage._build = stop
+"""
 WRONG_SIGN = ("pretraining/objectives.py", "(to_positive - to_negative +", "(to_negative - to_positive +")
 
 
@@ -53,35 +51,32 @@ def python(folder, *arguments):
 
 
 @pytest.fixture(scope="module")
-def keys():
-    return json.loads(python(ROOT, "-c", KEYS).stdout)
+def finished():
+    assert python(ROOT, "-c", EXPERIMENTS).returncode == 0
 
 
 @pytest.mark.parametrize(
     ("edits", "retrained"),
     [
-        ([WRONG_SIGN], PRETRAINED),
-        ([("pretraining/masking.py", "MLM_RATE = 0.15", "MLM_RATE = 0.2")], PRETRAINED),
+        ([WRONG_SIGN], {"mlm-head"}),
+        ([("pretraining/vocabulary.py", "_RARE_BIAS = -10.0", "_RARE_BIAS = -9.0")], {"mlm-head"}),
         ([("tracking/one_pass.py", "_DROPOUT = 0.2", "_DROPOUT = 0.3")], {"propara-one-pass"}),
-        ([("alignment/pairwise.py", "(first + second).backward()", "second.backward()")], {"ara-pairwise"}),
-        (
-            [
-                ("pretraining/objectives.py", '"""Equation 3."""', '"""The third."""  # of three\n'),
-                ("training/loop.py", '"""The one training loop', '"""Our one training loop'),
-                ("report/figures.py", "dpi=100", "dpi=200"),
-                ("report/tables.py", '"sentence mean"', '"mean"'),
-            ],
-            set(),
-        ),
+        ([("alignment/pairwise.py", "\nimport torch\n", "\nimport torch\nRATE = 1\n")], {"ara-pairwise"}),
+        ([("report/tables.py", '"sentence mean"', '"mean"'), ("app/__init__.py", "None", "No part")], set()),
     ],
-    ids=["loss", "constant", "tracker", "aligner", "docstrings and figures"],
+    ids=["loss", "an imported module", "tracker", "aligner", "tables and the application"],
 )
-def test_an_edit_to_the_library(edits, retrained, copy, keys):
+def test_an_edit_to_the_library(edits, retrained, copy, finished):
     for each in edits:
         edit(copy, *each)
-    assert {
-        name for name, key in json.loads(python(copy, "-c", KEYS).stdout).items() if keys[name] != key
-    } == retrained
+    done = python(copy, "-c", NAMING_WHAT_IS_MISSING + EXPERIMENTS)
+    assert (done.returncode, set(done.stdout.split())) == (0, retrained), done.stderr
+
+
+def test_the_papers_tasks_need_nothing_of_the_application(copy, finished):
+    shutil.rmtree(copy / "clmsm_lib" / "app")
+    done = python(copy, "-c", NAMING_WHAT_IS_MISSING + EXPERIMENTS)
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
 
 
 def test_a_process_that_still_runs_the_old_code_stores_nothing_under_the_new_codes_key(copy):
@@ -92,12 +87,12 @@ build_corpus = clmsm_lib.build_corpus
 file.write_text(file.read_text().replace("You will need", "You need"))
 build_corpus()
 """
-    assert "has been edited since this process loaded it" in python(copy, "-c", script).stderr
+    assert "has been edited since this process loaded" in python(copy, "-c", script).stderr
 
 
 def digest_of_cell(source):
     exec(source, names := {"__name__": "__main__"})
-    return fingerprint(names["loss"])
+    return object_digest(names["loss"])
 
 
 CELL = '''
@@ -132,8 +127,63 @@ def test_a_notebooks_function_is_keyed_by_all_that_it_names(old, new):
     assert digest_of_cell(CELL) == digest_of_cell(CELL) != digest_of_cell(CELL.replace(old, new))
 
 
-def test_but_not_by_its_docstring_or_its_place():
-    assert digest_of_cell(CELL) == digest_of_cell("# moved down\n" + CELL.replace("Mine.", "My loss."))
+def test_but_not_by_its_place():
+    assert digest_of_cell(CELL) == digest_of_cell("# moved down\n" + CELL)
+
+
+MODULE = """
+import functools, torch
+
+@functools.cache
+def power():
+    return 2
+
+class Mine(torch.nn.Module):
+    def __init__(self, scale):
+        super().__init__()
+        self.head = torch.nn.Linear(2, 1, bias=False)
+        torch.nn.init.constant_(self.head.weight, scale)
+        self.margin = torch.nn.MarginRankingLoss(margin=0.02)
+
+    @property
+    def shift(self):
+        return 7
+
+    def forward(self, x):
+        return self.head(x) ** power() + self.shift
+
+loss = Mine(1.0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("1.0", "1.5"), ("0.02", "40"), ("return 7", "return 8"), ("return 2", "return 3"), ("**", "*")],
+)
+def test_a_module_is_keyed_by_its_weights_its_parts_and_its_code(old, new):
+    assert digest_of_cell(MODULE) == digest_of_cell(MODULE) != digest_of_cell(MODULE.replace(old, new))
+
+
+def test_a_function_is_keyed_by_the_callers_modules_and_files_that_it_names(tmp_path):
+    (tmp_path / "scale.txt").write_text("1")
+    script = (
+        "import pathlib, mine\nfrom clmsm_lib.pipeline.keys import object_digest\n"
+        "file = pathlib.Path('scale.txt')\nprint(object_digest(lambda x: mine.scale(x, file)))"
+    )
+    (tmp_path / "clmsm_lib").symlink_to(ROOT / "clmsm_lib")
+    (tmp_path / "mine.py").write_text("import deeper\ndef scale(x, file):\n    return x * deeper.FACTOR\n")
+    digests = []
+    for factor, text in (("2", "1"), ("2", "1"), ("30", "1"), ("30", "4")):
+        (tmp_path / "deeper.py").write_text(f"FACTOR = {factor}")
+        (tmp_path / "scale.txt").write_text(text)
+        digests.append(python(tmp_path, "-c", script).stdout)
+    assert digests[0] == digests[1] and len(set(digests)) == 3
+
+
+def test_what_cannot_be_keyed_is_never_taken_for_anything_else(capsys):
+    cell = "numbers = (each for each in range(9))\nloss = lambda x: x * next(numbers)"
+    assert digest_of_cell(cell) != digest_of_cell(cell)
+    assert "cannot be keyed" in capsys.readouterr().err
 
 
 def test_a_wrong_sign_in_the_triplet_loss_fails_notebook_03(copy):

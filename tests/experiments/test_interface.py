@@ -65,7 +65,7 @@ def test_the_readmes_way_from_a_folder_to_a_scored_encoder(tmp_path):
 def test_the_manuals_changes_keep_their_results_beside_the_baselines(heading, expected):
     exec(python_in("docs/changing-it.md", heading), {"__name__": "__main__"})
     losses = results().query("score == 'masked_step_loss'")
-    assert sorted(losses.changes) == sorted(expected)
+    assert sorted(each.partition("#")[0] for each in losses.changes) == sorted(expected)
     listed = json.loads((Run.open().outputs / "results.json").read_text())["results"]
     files = [Run.open().outputs / name for each in listed for name in each["predictions"]]
     assert len({file.read_bytes() for file in files}) == len(files) >= 3
@@ -89,6 +89,9 @@ def test_a_loss_and_a_masking_rule_are_the_ones_trained_with():
     [
         ({"loss": lambda outputs: outputs.anchor.sum(1)}, "one number"),
         ({"masking": lambda steps, rng: [True] * len(steps)}, "True or False for each"),
+        ({"arrange": lambda steps, rng: [len(steps)]}, "indices of a recipe"),
+        ({"arrange": lambda steps, rng: []}, "indices of a recipe"),
+        ({"loss": len, "variant": "untouched"}, "takes no objective"),
         ({"variant": "clmsn"}, "no variant"),
     ],
 )
@@ -140,8 +143,9 @@ def test_a_new_data_set_and_a_new_tracker_need_no_change_to_the_library():
     assert track("Rain falls.", ["rain"], model=neural).entities == ("rain",)
 
 
-def test_results_has_a_row_for_each_committed_score(monkeypatch):
+def test_results_has_a_row_for_each_committed_score_wherever_the_outputs_go():
     assert results().empty and "value" in results().columns
-    monkeypatch.setenv("CLMSM_OUTPUTS", str(ROOT / "outputs"))
+    with pytest.raises(InputError, match="no results named 'referense'"):
+        results("referense")
     (row,) = results("reference").query("system == 'aqa' and split == 'test' and score == 'f1'").itertuples()
     assert row.low < row.value == 61.9 < row.high

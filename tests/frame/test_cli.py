@@ -66,6 +66,7 @@ def test_from_a_users_file_to_a_tracker(clmsm, tmp_path):
     [
         (["evaluate", "propara", "nowhere.tsv"], "nowhere.tsv"),
         (["run", "--set", "nonsense=1"], "no such setting"),
+        (["run", "--dry-run", "--set", "best.decoding.slope=2"], "no such setting"),
         (["run", "--profile", "fast"], "no profile 'fast'"),
         (["run", "--profile", "smoke", "--parameter", "layr=1"], "'layr'"),
         (["run", "--profile", "paper"], "layer1.json"),
@@ -89,7 +90,7 @@ def test_the_papers_dry_run(clmsm):
     for expected in (
         "13_report",
         "triplets_per_update = 32",
-        "tracker.epochs = 150",
+        "propara.tslm.epochs = 150",
         "roberta-large",
         "recipe1m:",
         "hours",

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from clmsm_lib.app.scoring import labelled
 from clmsm_lib.config import VARIANTS
 from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.data.propara import read_rows
@@ -36,7 +37,7 @@ def benchmark_of(result, source):
         "ara": lambda: AlignmentData(source),
         "r2vq": lambda: tracking.cooking(source, folds=number),
         "squad": lambda: SquadData(source, Run.open(result.profile).settings.squad.dev_questions),
-    }.get(result.task, lambda: tracking.labelled(result.task))()
+    }.get(result.task, lambda: labelled(result.task))()
     return data, next(split for split, name in data.splits.items() if name == result.split)
 
 

@@ -1,13 +1,12 @@
 import shutil
 import threading
 import time
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from clmsm_lib import InputError
-from clmsm_lib.pipeline import runner
+from clmsm_lib import InputError, finetune, pretrain
 from clmsm_lib.pipeline.cache import Source, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.storage import MANIFEST, RESUMABLE, output_folder, read_versioned, write_versioned
@@ -72,11 +71,6 @@ def test_a_failed_stage_leaves_only_what_can_be_resumed():
     assert found == [[], [RESUMABLE]]
 
 
-def stages(run, only=None):
-    plans = (runner.plan_of(notebook, run) for notebook in runner.select(only))
-    return list({key: stage for plan in plans for key, stage in plan.items()}.values())
-
-
 @pytest.mark.parametrize("name", ["a.txt", "provenance.json"])
 @pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_text("{")], ids=["missing", "cut"])
 def test_a_damaged_stage_is_built_again(name, damage):
@@ -84,21 +78,6 @@ def test_a_damaged_stage_is_built_again(name, damage):
     damage(stage.path / name)
     assert not stage.is_finished
     assert (stage.path / "a.txt").read_text() == "whole"
-
-
-def changed_stages(override):
-    before, after = (
-        {stage.key: stage.name for stage in stages(Run.open("smoke", each), "1,2,3,4,5")}
-        for each in ([], [override])
-    )
-    return {name for key, name in after.items() if key not in before}
-
-
-def test_a_setting_reruns_exactly_the_stages_that_depend_on_it():
-    assert changed_stages("speed.micro_batch_tokens=99") == set()
-    assert changed_stages("propara.tslm.epochs=7") == {"propara-tslm"}
-    after_clmsm = {"held-out", "squad", "squad-answers", "propara-one-pass", "propara-tslm"}
-    assert changed_stages("pretraining.alpha=0.5") == {"pretrain-clmsm", *after_clmsm}
 
 
 def test_a_command_replaces_only_its_own_kind_of_folder(tmp_path):
@@ -120,19 +99,22 @@ A_FEW_UPDATES = """
     pretraining.held_out_triplets=4 squad.questions=8 squad.dev_questions=2 squad.epochs=1
     propara.tslm.epochs=1 propara.tslm.max_labels=20 cooking.tslm.epochs=1 cooking.tslm.max_labels=4
     cooking.folds=2 alignment.paper_epochs=1 llm.paragraphs=1 llm.tokens_per_entity=2 analogy.folds=2
-    ablations.variants=['cascade']
 """.split()
 
 
-def test_every_kind_of_paper_stage_builds_on_a_tiny_encoder():
-    built = stages(Run.open("paper", A_FEW_UPDATES))
-    assert all(stage.path.is_dir() for stage in built)
-    left_out = {stage.name for stage in stages(replace(Run.open("paper"), missing={}))} - {
-        s.name for s in built
-    }
-    others = {"pretrain", "r2vq", "curd", "xwlp"}  # other variants, and data
-    assert {name.partition("-")[0] for name in left_out} <= others
-    by_name = {stage.name: stage for stage in built}
-    assert (by_name["pretrain-clmsm"].path / "untied_head.safetensors").exists()
-    assert by_name["pretrain-clmsm"].read()["recipes_read"] == 2 * 32 * 3
-    assert by_name["propara-tslm"].plain_settings["tracker"]["optimiser"]["kind"] == "sgd"
+def test_the_papers_settings_train_a_tiny_encoder():
+    run = Run.open("paper", A_FEW_UPDATES)
+    encoder = pretrain(run=run)
+    assert (encoder.path / "untied_head.safetensors").exists()
+    assert encoder.summary["recipes_read"] == 2 * 32 * 3
+    for task in ("propara", "r2vq"):
+        tracker = finetune(task, encoder, after_squad=True, run=run)
+        assert tracker.first.read("provenance.json")["settings"]["tracker"]["optimiser"]["kind"] == "sgd"
+    assert finetune("ara", encoder, run=run).name == "extended-clmsm"
+
+
+def test_an_out_that_cannot_be_written_is_refused_before_any_training(smoke, tmp_path, first_built):
+    (tmp_path / "file").touch()
+    for call in (partial(finetune, "propara"), partial(finetune, "squad"), pretrain):
+        with pytest.raises(InputError, match="Cannot write"):
+            first_built(partial(call, out=tmp_path / "file" / "out", run=smoke.set("pretraining.seed=77")))

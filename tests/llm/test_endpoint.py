@@ -12,7 +12,6 @@ from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.llm import few_shot
 from clmsm_lib.pipeline.stages.tracking import propara
-from clmsm_lib.pipeline.systems import System
 from clmsm_lib.tracking import llm
 
 KEY = "made-up-key-4711"
@@ -69,7 +68,7 @@ def test_a_run_resumes_from_its_replies_scores_them_and_stores_no_key(server, tm
     monkeypatch.setenv("CLMSM_OUTPUTS", str(tmp_path / "outputs"))
     run = Run.open("smoke", [f"llm.endpoint={server.url}/", "llm.model=oracle", "llm.paragraphs=0"])
     data = propara(run.source("propara"))
-    system = System(run, "llm", data, {0: few_shot(data, run.settings.llm, 3)})
+    system = few_shot(run, data, 3)
     server.script = [200, 200, 401]
     with pytest.raises(InputError, match="status 401") as refusal:
         system.result("test")

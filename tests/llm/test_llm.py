@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from clmsm_lib.data.propara import read_rows, read_split, write_actions
 from clmsm_lib.data.sample import sample_processes
 from clmsm_lib.errors import InputError
-from clmsm_lib.pipeline import runner
-from clmsm_lib.pipeline.stages.llm import EXCHANGES
+from clmsm_lib.pipeline.stages.llm import EXCHANGES, few_shot
+from clmsm_lib.pipeline.stages.tracking import fitted, propara
 from clmsm_lib.procedure import Grid, Procedure, Track
 from clmsm_lib.tracking import llm
+from clmsm_lib.tracking.baselines import no_change
 
 TRAINING = sample_processes("train")
 MELTING = Procedure(("Put the ice in a pan.", "Heat it."), id="1")
@@ -76,17 +77,18 @@ def test_stored_replies_of_the_first_format_are_reused(tmp_path):
 
 
 def test_a_random_model_scores_as_no_prediction_and_never_under_the_test_splits_name(smoke):
-    made = runner.run_experiment(runner.select("11")[0], smoke)
-    system, result = made["systems"][0], made["systems"][0].result("test")
+    data = propara(smoke.source("propara"), first=1)
+    system = few_shot(smoke, data, 1)
+    result = system.result("test")
     assert result.split == "test-first-1"
     assert result.data == "built-in sample, only the first 1 of the test paragraphs"
     assert result.predictions == ("predictions/propara/llm-1-shot/seed0.test.tsv",)
     assert [(each.entities, each.parsed) for each in llm.read_exchanges(system.first.path / EXCHANGES)] == [
         (5, 0)
     ]
-    assert system.predictions() == made["silence"].predictions()
+    assert system.predictions() == fitted(smoke, data, no_change).predictions()
 
 
 def test_a_prompt_is_never_cut_to_fit(smoke):
     with pytest.raises(InputError, match="the model reads 8192"):
-        runner.run_experiment(runner.select("11")[0], smoke.set("llm.tokens_per_entity=2000"))
+        few_shot(smoke.set("llm.tokens_per_entity=2000"), propara(smoke.source("propara")), 1).result("test")

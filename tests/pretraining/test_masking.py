@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clmsm_lib.pretraining.masking import Vocabulary, fit, mask, span_mask, step_mask, token_mask
+from clmsm_lib.pretraining.masking import Vocabulary, fit, mask, no_mask, span_mask, step_mask, token_mask
 from clmsm_lib.pretraining.packing import pack
 
 VOCABULARY = Vocabulary(first=1, last=2, mask=3, size=1000)
@@ -51,7 +51,7 @@ def test_a_long_recipe_is_cut_between_steps():
 
 @given(
     st.lists(lengths, min_size=1, max_size=4),
-    st.sampled_from([None, step_mask, span_mask, token_mask]),
+    st.sampled_from([no_mask, step_mask, span_mask, token_mask]),
     seeds,
 )
 def test_packing_loses_nothing(recipes, masking, seed):

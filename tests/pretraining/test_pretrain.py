@@ -6,6 +6,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from clmsm_lib import pretrain
 from clmsm_lib.pipeline.run import Run
+from clmsm_lib.pretraining.processes import launch
 from clmsm_lib.pretraining.train import Job
 
 
@@ -78,13 +79,14 @@ def test_two_processes_end_with_the_weights_of_one(smoke, tmp_path):
     paths = {"encoder": still, "tokens": start.inputs[1].path, "triplets": start.inputs[2].path}
     for processes in (1, 2):
         speed = run.settings.speed.model_copy(update={"processes": processes, "micro_batch_tokens": 1})
-        Job(
+        job = Job(
             variant="cascade",
             out=tmp_path / str(processes),
             settings=run.settings.pretraining,
             speed=speed,
             **paths,
-        ).run()
+        )
+        launch(job)
     one, two, name = weights(tmp_path / "1"), weights(tmp_path / "2"), "encoder.layer.0.output.dense.weight"
     assert (one[f"bert.{name}"] - weights(still)[name]).abs().max() > 1e-4
     torch.testing.assert_close(one, two, atol=1e-5, rtol=1e-4)

@@ -21,7 +21,11 @@ def test_the_commonest_and_the_special_tokens_get_columns():
 def test_a_rare_token_is_hidden_but_not_predicted():
     vocabulary = Vocabulary(0, 1, 2, 6, columns=np.array([0, 1, 2, -1, 4, 3]))
     masked = mask([np.array([5, 3, 4])], step_mask, vocabulary, np.random.default_rng(0))
-    assert [each.tolist() for each in vars(masked).values()] == [[0, 2, 2, 2, 1], [1, 3], [3, 4]]
+    assert [each.tolist() for each in (masked.ids, masked.positions, masked.targets)] == [
+        [0, 2, 2, 2, 1],
+        [1, 3],
+        [3, 4],
+    ]
 
 
 def test_narrowing_keeps_the_logits_and_saving_keeps_what_was_learnt(smoke, tmp_path):

@@ -15,8 +15,8 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
         "clmsm_lib.cli",
-        "clmsm_lib.pipeline.experiments",
-        "clmsm_lib.pretraining.train",
+        "clmsm_lib.interface",
+        "clmsm_lib.pretraining.processes",
         "pytest",
         "torch._dynamo",
         "torch.utils.tensorboard",

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import pytest
 
@@ -12,7 +11,7 @@ from clmsm_lib.data.sample import sample_recipes
 from clmsm_lib.storage import digest_of_path
 from tests.recovery.children import KILLED, clmsm, start, status_of
 
-STEP, SAVE = "clmsm_lib.training.loop.Stepper.step", "clmsm_lib.training.loop.save_file"
+STEP, SAVE = "clmsm_lib.training.loop.Stepper.step", "clmsm_lib.training.checkpoints.save_file"
 UPDATES = 8
 
 
@@ -71,8 +70,8 @@ def pretrain(smoke, tmp_path_factory):
     """Runs `clmsm pretrain` with all but its last stage cached; `is_whole` compares with an unbroken run."""
     folder, setting = clmsm_lib.build_corpus(run=smoke).path, f"pretraining.updates={UPDATES}"
     clmsm_lib.mine_triplets(folder, run=smoke)
-    stage = clmsm_lib.pretrain(folder, variant="cascade", run=replace(smoke.set(setting), plan=[])).weights
-    assert all(each.path for each in stage.inputs)
+    stage = clmsm_lib.pretrain(folder, variant="cascade", run=smoke.set(setting)).weights
+    shutil.rmtree(stage.path)
 
     def run(out, **conditions):
         options = ("--profile=smoke", "--variant=cascade", "--set", "speed.checkpoint_seconds=0")

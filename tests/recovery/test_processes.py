@@ -9,6 +9,7 @@ import psutil
 
 import clmsm_lib
 from clmsm_lib.config import Speed
+from clmsm_lib.pretraining.processes import launch, take_part
 from clmsm_lib.pretraining.train import Job
 from clmsm_lib.storage import MANIFEST, RESUMABLE, digest_of_path
 from tests.recovery.children import KILLED, start, status_of
@@ -17,14 +18,11 @@ UPDATES = 40
 LOOPBACK = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
-def take_part(job):
+def on_one_thread(job):
     import torch
 
-    from clmsm_lib.pretraining.train import pretrain
-
     torch.set_num_threads(1)
-    pretrain(job)
-    torch.distributed.destroy_process_group()
+    take_part(job)
 
 
 def in_two_processes(job, **conditions):
@@ -32,7 +30,12 @@ def in_two_processes(job, **conditions):
     with socket.create_server(("127.0.0.1", 0)) as free:
         group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
     ranks = [
-        start(take_part, job, variables={**LOOPBACK, **group, "RANK": rank, "LOCAL_RANK": rank}, **conditions)
+        start(
+            on_one_thread,
+            job,
+            variables={**LOOPBACK, **group, "RANK": rank, "LOCAL_RANK": rank},
+            **conditions,
+        )
         for rank in "01"
     ]
     return list(map(status_of, ranks))
@@ -55,7 +58,7 @@ def test_a_killed_run_takes_its_processes_along_and_resumes_to_the_same_bits(smo
         settings=smoke.settings.pretraining.model_copy(update={"updates": UPDATES, "max_tokens": 32}),
         speed=Speed(processes=2, checkpoint_seconds=0),
     )
-    run = start(job.run, variables=LOOPBACK)
+    run = start(launch, job, variables=LOOPBACK)
     while run.is_alive() and not (job.out / RESUMABLE / "clmsm-1.safetensors").exists():
         time.sleep(0.02)
     launched = psutil.Process(run.pid).children(recursive=True)

@@ -34,7 +34,7 @@ def test_the_best_span_runs_forwards_and_is_short():
 
 
 def test_it_learns_to_answer_and_to_abstain_and_hands_its_head_to_tslm(tiny_encoder, tmp_path):
-    settings = SquadSettings(epochs=60, max_tokens=32, overlap=8, optimiser=Optimiser(learning_rate=5e-3))
+    settings = SquadSettings(epochs=60, max_tokens=32, optimiser=Optimiser(learning_rate=5e-3))
     model = Answerer(tiny_encoder, settings)
     model.fit(ASKED, Speed(), tmp_path)
     assert [model.answer(each) for each in ASKED] == ["hot oven", ""]

@@ -104,3 +104,14 @@ def test_learning_rates():
 
 def test_passes_are_filled_by_tokens():
     assert split_by_tokens("abcde", [3, 4, 20, 5, 5], 10) == [["a", "b"], ["c"], ["d", "e"]]
+
+
+def test_each_run_in_a_process_computes_at_its_own_precision(tmp_path):
+    seen = []
+    for number, precision in enumerate(("bf16", "bf16", "fp32", "fp16")):
+        model = Line()
+        model.head.register_forward_hook(lambda _, __, output: seen.append(output.dtype))
+        task = Task("line", model, lambda *_: Update([1.0], 1), updates=1, updates_per_epoch=1, seed=0)
+        train(task, Optimiser(), Speed(precision=precision), tmp_path / str(number))
+        assert model.head.weight.dtype == torch.float32
+    assert seen == [torch.bfloat16, torch.bfloat16, torch.float32, torch.float16]

@@ -37,7 +37,7 @@ def few_shot(run: Run, data: TrackingData, shots: int) -> System:
         llm.write_exchanges(folder / EXCHANGES, tracker.exchanges)
 
     used = settings.model_dump(include={"model", "endpoint", "tokens_per_entity"})
-    stage = data.stage("llm", build, *local, code=("tracking.llm",), **used, shots=shots).finish()
+    stage = data.stage("llm", build, *local, code=("tracking.llm",), **used, shots=shots)
     model = settings.model.rpartition("/")[2]
     return System(run, f"llm-{shots}-shot", data, {0: stage}, model, f"{shots}-shot, greedy")
 
