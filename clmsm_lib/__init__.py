@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from clmsm_lib.pipeline.run import Run, results
     from clmsm_lib.pipeline.stages.corpus import build_corpus, mine_triplets
     from clmsm_lib.pipeline.stages.pretraining import pretrain
-    from clmsm_lib.pipeline.study import compare_encoders
+    from clmsm_lib.pipeline.study import compare_encoders, compare_objective
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "align",
     "build_corpus",
     "compare_encoders",
+    "compare_objective",
     "evaluate",
     "finetune",
     "mine_triplets",
@@ -50,7 +51,7 @@ _ON_FIRST_USE = {
     "pipeline.run": ("Run", "results"),
     "pipeline.stages.corpus": ("build_corpus", "mine_triplets"),
     "pipeline.stages.pretraining": ("pretrain",),
-    "pipeline.study": ("compare_encoders",),
+    "pipeline.study": ("compare_encoders", "compare_objective"),
 }
 _IMPORTED_AT = time.time()
 

@@ -223,32 +223,29 @@ class CookingSettings(TrackingTask):
 class AblationSettings(Section):
     """Of the study, which puts every variant through the same measures."""
 
+    encoder: str = ""
+    """Empty for the profile's own."""
     variants: tuple[Variant, ...] = get_args(Variant)
     """Compared with the untouched encoder, RECIPES and CLMSM, which are always there."""
+    rates: tuple[PositiveFloat, ...] = Field(default=(1e-4,), min_length=1)
+    """Learning rates. Every variant trains at the first, and CLMSM and continued MLM at all of them."""
+    recipes_rate: PositiveFloat = 3e-4
+    """The learning rate of RECIPES, from which all the variants start."""
+    mlm_updates: NonNegativeInt = 0
+    """Updates of RECIPES; 0 for `pretraining.mlm_updates`."""
     updates: NonNegativeInt = 40
     """Pre-training updates of each variant; 0 for `pretraining.updates`."""
     held_out_triplets: NonNegativeInt = 60
-    """0 for `pretraining.held_out_triplets`."""
+    """Triplets to probe with; 0 for `pretraining.held_out_triplets`."""
     most_folds: int = Field(default=2, ge=2)
     """A limit on `cooking.folds`, which is the number of folds on ProPara too."""
+    max_labels: NonNegativeInt = 2000
+    """Trackers train on the first procedures that hold this many labelled cells; 0 for all."""
     frozen_epochs: NonNegativeInt = 0
     """Epochs of a one-pass head over frozen features; 0 to fine-tune."""
-    tracker: OnePassSettings = OnePassSettings(
-        epochs=1,
-        procedures_per_update=2,
-        max_labels=2000,
-        optimiser=Rates(learning_rate=5e-4, head_learning_rate=3e-3, warmup=0.1),
-    )
-    tslm: TslmSettings = TslmSettings(
-        epochs=1,
-        max_labels=1500,
-        optimiser=Optimiser(learning_rate=5e-4, head_learning_rate=2e-3, warmup=0.05),
-    )
-    """For the claim about distant locations."""
-    aligner_epochs: NonNegativeInt = 2
-    """0 for the epochs under `alignment`."""
+    aligner_epochs: PositiveInt = 2
     as_the_paper: bool = False
-    """Use the profile's own trackers after the SQuAD stage, on ProPara's and NPN-Cooking's test splits."""
+    """Use the profile's own aligner, and its trackers after the SQuAD stage, on the paper's test splits."""
 
 
 Aligner = Literal["pairwise", "base", "extended"]
@@ -268,6 +265,7 @@ class AlignmentSettings(Section):
     best_encoder: str = ""
     """The published encoder under our best aligner, which runs only if one is named."""
     paper_epochs: PositiveInt = 40
+    paper_rate: PositiveFloat = 1e-4
     pairwise_epochs: PositiveInt = 10
 
 

@@ -15,7 +15,6 @@ from clmsm_lib.alignment.training import train_epoch
 from clmsm_lib.data.ara import UNLABELLED, ActionGraph, Aligner, RecipePair, dishes_of, hold_out, links_of
 from clmsm_lib.errors import InputError
 
-_LEARNING_RATE = 1e-4
 _PAIRS_PER_UPDATE = 5
 
 
@@ -118,6 +117,7 @@ def train_paper(
     epochs: int,
     seed: int,
     curve: list[tuple[float, float]],
+    rate: float = 1e-4,
 ) -> Aligner:
     """Train on all dishes but the last, and keep the epoch that does best on that one.
 
@@ -129,7 +129,7 @@ def train_paper(
     pairs, selection = hold_out(training, dishes_of(training)[-1])
     batches = [pairs[start : start + _PAIRS_PER_UPDATE] for start in range(0, len(pairs), _PAIRS_PER_UPDATE)]
     model = PaperModel(encoder.width, extended).to(encoder.device)
-    optimiser = torch.optim.Adam(model.parameters(), _LEARNING_RATE, fused=True)
+    optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
     best, fewest = model, float("inf")
     for _ in range(epochs):
         wrong = train_epoch(batches, partial(mistakes, model, encoder), optimiser)

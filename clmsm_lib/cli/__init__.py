@@ -13,7 +13,6 @@ from clmsm_lib import __version__
 from clmsm_lib.app.views import printable
 from clmsm_lib.cli.asking import align, read, track
 from clmsm_lib.cli.experiments import (
-    compare,
     corpus,
     evaluate,
     fetch,
@@ -23,9 +22,9 @@ from clmsm_lib.cli.experiments import (
     run,
     settings,
     status,
-    study,
     triplets,
 )
+from clmsm_lib.cli.study import compare, study
 from clmsm_lib.errors import InputError, NotebookError
 
 _PLAIN: dict[str, Any] = {

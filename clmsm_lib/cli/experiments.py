@@ -193,41 +193,6 @@ def run(
     print(f"The outputs are in {chosen.outputs}")
 
 
-def study(
-    variant: Annotated[list[str] | None, Option(help="Only this variant's units.")] = None,
-    seed: Annotated[list[int] | None, Option(min=0, help="Only this seed's units.")] = None,
-    publish: Annotated[bool, Option("--publish", help="Update outputs/reference/ and the docs.")] = False,
-    profile: Profile = "quick",
-    overrides: Overrides = None,
-    data_dir: DataFolder = None,
-) -> None:
-    """Run the study's units that are still missing, and give the verdicts."""
-    from clmsm_lib.pipeline import publish as publishing
-    from clmsm_lib.pipeline.study import run_study
-
-    run = _open(profile, overrides)
-    found = run_study(run, variant or (), seed or ())
-    if publish:
-        publishing.publish_study(found, run.outputs)
-    print(found.verdicts().to_string(index=False) if len(found.verdicts()) else "Those units are finished.")
-
-
-def compare(
-    encoders: Annotated[list[str], Argument(help="Names or folders. Each is compared with the first.")],
-    frozen: Annotated[bool, Option("--frozen", help="Train only the trackers' heads.")] = False,
-    profile: Profile = "quick",
-    overrides: Overrides = None,
-    data_dir: DataFolder = None,
-    shape: Shape = "text",
-) -> None:
-    """Put encoders through the study's tasks and probes, and give their paired differences."""
-    run = _open(profile, overrides)
-    own = run.settings.ablations
-    run = run.set(f"ablations.frozen_epochs={own.frozen_epochs or own.tracker.epochs}") if frozen else run
-    found = clmsm_lib.compare_encoders(encoders, run=run)
-    print(found.to_json(orient="records") if shape == "json" else found.round(2).to_string(index=False))
-
-
 def settings(profile: Profile = "quick", overrides: Overrides = None) -> None:
     """Print every setting, as TOML that --profile accepts."""
     from clmsm_lib.config import assignments, load_settings

@@ -9,8 +9,8 @@ from pathlib import Path
 from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.run import reference_folder
 from clmsm_lib.report.results import RESULTS, Result, merge_results, read_results
-from clmsm_lib.report.study import RATES, SCORES, UNITS, Study
-from clmsm_lib.report.study_figures import probes_figure, verdict_figure
+from clmsm_lib.report.study import UNITS, Study
+from clmsm_lib.report.study_figures import probes_figure, rate_figure, verdict_figure
 from clmsm_lib.report.tables import PAGES, with_tables
 from clmsm_lib.storage import write_text
 
@@ -30,8 +30,6 @@ def publish_run(outputs: Path, since: float) -> None:
         shutil.copyfile(figure, figures / figure.name)
     results = [each for each in read_results(outputs / RESULTS) if each.recorded >= since]
     publish_results(results, outputs)
-    if (outputs / SCORES).exists() and (outputs / SCORES).stat().st_mtime >= since:
-        publish_study(Study.read(outputs), outputs)
 
 
 def publish_results(results: Iterable[Result], outputs: Path) -> None:
@@ -50,13 +48,18 @@ def publish_results(results: Iterable[Result], outputs: Path) -> None:
     _fill_pages(reference)
 
 
-def publish_study(study: Study, outputs: Path) -> None:
-    """Replace the study in `reference` with these units, and rewrite its tables and figures."""
+def publish_study(study: Study) -> None:
+    """Replace the committed study with these units, and rewrite its tables and figures."""
     check(any("sample" in label for label in study.data))
+    if not study.control_leads:
+        raise InputError("The study's controls are not finished, so there is nothing to publish yet.")
     reference = reference_folder()
-    shutil.rmtree(reference / UNITS, ignore_errors=True)
-    for file in (*study.files, *outputs.glob(RATES)):
-        write_text(reference / file.relative_to(outputs), file.read_text(encoding="utf-8"))
+    for file in study.files:
+        write_text(reference / UNITS / file.name, file.read_text(encoding="utf-8"))
+    for file in set((reference / UNITS).glob("*.json")) - {
+        reference / UNITS / own.name for own in study.files
+    }:
+        file.unlink()
     study.write(reference)
     _fill_pages(reference)
 
@@ -64,9 +67,9 @@ def publish_study(study: Study, outputs: Path) -> None:
 def _fill_pages(reference: Path) -> None:
     """The study's figures are drawn with the tables, so that the two always agree."""
     results, study = read_results(reference / RESULTS), Study.read(reference)
-    figures = {"study_verdicts": verdict_figure, "study_probes": probes_figure} if study.files else {}
-    for name, draw in figures.items():
-        draw(study).savefig(reference / "figures" / f"{name}.png", metadata={"Software": None})
+    if study.rates:
+        for name, draw in (("verdicts", verdict_figure), ("rates", rate_figure), ("probes", probes_figure)):
+            draw(study).savefig(reference / "figures" / f"study_{name}.png", metadata={"Software": None})
     for page in filter(Path.exists, (reference.parents[1] / name for name in PAGES)):
         write_text(page, with_tables(page.read_text(encoding="utf-8"), results, study))
 

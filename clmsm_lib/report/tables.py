@@ -65,6 +65,7 @@ def with_tables(page: str, results: Sequence[Result], study: Study) -> str:
     of_study: dict[str, Callable[[], pd.DataFrame]] = {
         "study tasks": lambda: study.means([*TASKS, "ara waffles"]),
         "study probes": lambda: study.means(PROBES),
+        "controls": study.control_table,
         "verdicts": study.verdict_table,
         "distances": study.distance_table,
     }
@@ -72,6 +73,8 @@ def with_tables(page: str, results: Sequence[Result], study: Study) -> str:
     def filled(name: str) -> str:
         if name in _HEADLINES:
             return _headline(name, results)
+        if name == "findings":
+            return study.findings()
         if name in of_study:
             frame = of_study[name]().fillna("").reset_index()
             return markdown(frame.rename(columns=lambda own: own[:1].upper() + own[1:]).to_dict("records"))

@@ -20,7 +20,7 @@ from clmsm_lib.data.ara import (
 from clmsm_lib.data.files import read_json
 from clmsm_lib.data.sample import sample_pairs
 from clmsm_lib.metrics.accuracy import alignment_tally
-from clmsm_lib.metrics.intervals import Measurement
+from clmsm_lib.metrics.intervals import Measurement, summed_by
 from clmsm_lib.pipeline.cache import Input, Source, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.systems import Encoder, Method, System, fitted_system, name_of
@@ -39,7 +39,7 @@ _WAFFLES = "waffles"  # the dish whose 109 rows fit most figures in the CLMSM pa
 
 @dataclass(frozen=True)
 class AlignmentData:
-    """ARA as a `Benchmark`. Its units are recipe pairs, in one order for every system."""
+    """ARA as a `Benchmark`. The pairs of a dish share recipes, so its intervals resample dishes."""
 
     source: Source
     task = "ara"
@@ -61,8 +61,11 @@ class AlignmentData:
 
     def measure(self, split: str, files: Sequence[Path]) -> dict[str, Measurement]:
         tables = [alignment_tally(self.gold, self.read(split, file)) for file in files]
-        parts = {"accuracy": [True] * len(self.gold), _WAFFLES: [pair.dish == _WAFFLES for pair in self.gold]}
-        return {name: Measurement([own[kept] for own in tables]) for name, kept in parts.items() if any(kept)}
+        dishes = [pair.dish for pair in self.gold]
+        scores = {"accuracy": Measurement([summed_by(dishes, own) for own in tables])}
+        if _WAFFLES in dishes:  # within one dish, there are only pairs to resample
+            scores[_WAFFLES] = Measurement([own[[dish == _WAFFLES for dish in dishes]] for own in tables])
+        return scores
 
 
 @cache
@@ -82,23 +85,31 @@ def aligner(run: Run, encoder: Encoder, method: Method | None = None, seeds: Seq
     source, settings = run.source("ara"), run.settings.alignment
     data = AlignmentData(source)
     if callable(method):
-        return fitted_system(run, data, method, cross_validated(source, method, None, 0, 0))
+        return fitted_system(run, data, method, cross_validated(source, method))
     kind = name_of(method or settings.aligner, ALIGNERS)
     epochs = settings.paper_epochs if kind in ("base", "extended") else settings.pairwise_epochs
     budget = f"{encoder.budget}; frozen, {epochs} epochs"
     if kind == "cosine":  # which learns nothing
         epochs, seeds, budget = 0, [0], encoder.budget
     stages = {
-        seed: cross_validated(source, kind, encoder.weights, epochs, seed)
+        seed: cross_validated(source, kind, encoder.weights, epochs, seed, settings.paper_rate)
         for seed in seeds or run.settings.seeds
     }
     return System(run, f"{kind}-{encoder.variant}", data, stages, encoder.name, budget, encoder.changes)
 
 
 def cross_validated(
-    source: Source, method: str | Trainer, encoder: Input | None, epochs: int, seed: int
+    source: Source,
+    method: str | Trainer,
+    encoder: Input | None = None,
+    epochs: int = 0,
+    seed: int = 0,
+    rate: float = 0,
 ) -> Stage:
-    """Every dish's predictions. The paper's aligners also keep each fold's accuracies after each epoch."""
+    """Every dish's predictions. The paper's aligners also keep each fold's accuracies after each epoch.
+
+    `rate` is theirs too. The pairwise aligner has its own.
+    """
 
     def trainer(curve: list[tuple[float, float]]) -> Trainer:
         from clmsm_lib.alignment import baselines, pairwise, paper
@@ -112,7 +123,9 @@ def cross_validated(
         if method in ("pairwise", "best"):
             return partial(pairwise.train_pairwise, frozen, epochs=epochs, seed=seed)
         extended = method == "extended"
-        return partial(paper.train_paper, frozen, extended=extended, epochs=epochs, seed=seed, curve=curve)
+        return partial(
+            paper.train_paper, frozen, extended=extended, epochs=epochs, seed=seed, curve=curve, rate=rate
+        )
 
     def build(folder: Path) -> None:
         pairs, predicted, curves = recipe_pairs(source), [], {}
@@ -128,5 +141,8 @@ def cross_validated(
         write_predictions(folder / PREDICTIONS, predicted)
         write_versioned(folder / CURVES, *CURVES_FORMAT, {"dishes": curves})
 
-    name, inputs = method if isinstance(method, str) else "fitted", (source, *filter(None, [encoder]))
-    return Stage(f"ara-{name}", build, {"epochs": epochs, "seed": seed}, inputs, ("alignment",), method)
+    name = method if isinstance(method, str) else "fitted"
+    inputs = (source, encoder) if encoder else (source,)
+    return Stage(
+        f"ara-{name}", build, {"epochs": epochs, "seed": seed, "rate": rate}, inputs, ("alignment",), method
+    )
