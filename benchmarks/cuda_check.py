@@ -2,7 +2,7 @@
 
     python benchmarks/cuda_check.py
 
-It holds the packed pass equal to the plain one (fp32, mixed precision, compiled), resumes an interrupted
+It holds the packed pass equal to the plain one (fp32, fp16, bf16, compiled), resumes an interrupted
 run, and takes a few updates of each task's model. With no GPU it fails, unless --allow-cpu is given.
 """
 
@@ -33,6 +33,7 @@ from clmsm_lib.training.loop import History, Task, Update, train
 from clmsm_lib.training.tiny import write_tiny_encoder
 
 ON_GPU = torch.cuda.is_available()
+LOSS_SCALE = 128  # small gradients vanish in fp16 without one
 
 
 def require(condition: object, message: str) -> str:
@@ -45,7 +46,8 @@ def flat(tensors: list[Tensor | None]) -> Tensor:
     return torch.cat([each.detach().flatten() for each in tensors if each is not None])
 
 
-def packed_equals_plain(encoder: str, mixed: bool, compiled: bool) -> str:
+def packed_equals_plain(encoder: str, precision: torch.dtype, compiled: bool) -> str:
+    mixed = precision != torch.float32
     model = Pretrainer(workload.random_language_model(encoder)).to(best_device()).eval()
     recipes = workload.masked_recipes(6, model.encoder.config.vocab_size, seed=0)
     if compiled:
@@ -53,11 +55,11 @@ def packed_equals_plain(encoder: str, mixed: bool, compiled: bool) -> str:
 
     def outcome(loss: Tensor) -> tuple[float, Tensor]:
         model.zero_grad()
-        loss.backward()
-        return loss.item(), flat([weight.grad for weight in model.parameters()])
+        (loss * LOSS_SCALE).backward()
+        return loss.item(), flat([weight.grad for weight in model.parameters()]) / LOSS_SCALE
 
     plain, plain_gradient = outcome(workload.plain_loss(model.encoder, model.head[0], recipes))
-    with torch.autocast(best_device().type, torch.bfloat16, enabled=mixed):
+    with torch.autocast(best_device().type, precision, enabled=mixed):
         loss = sum(model(batch)["loss"] for batch in update_of(recipes, clmsm_loss, 1500).passes)
     packed, gradient = outcome(loss)
     gap = float((gradient - plain_gradient).norm() / plain_gradient.norm())
@@ -130,10 +132,11 @@ def main() -> None:
     parser.add_argument("--allow-cpu", action="store_true", help="check what can be checked without a GPU")
     options = parser.parse_args()
     require(ON_GPU or options.allow_cpu, "torch sees no GPU")
-    ways = {
-        "fp32": (False, False),
-        **({"bf16": (True, False), "bf16, compiled": (True, True)} if ON_GPU else {}),
-    }
+    ways = {"fp32": (torch.float32, False), "fp16": (torch.float16, False)}
+    if ON_GPU:
+        ways["fp16, compiled"] = (torch.float16, True)
+    if ON_GPU and torch.cuda.is_bf16_supported(including_emulation=False):  # the paper's V100 has no bf16
+        ways |= {"bf16": (torch.bfloat16, False), "bf16, compiled": (torch.bfloat16, True)}
     with tempfile.TemporaryDirectory() as scratch:
         checks = {
             **{

@@ -26,7 +26,8 @@ def _keeping_torchs_states() -> Iterator[None]:
     if "torch" in sys.modules:
         import torch
 
-        with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        with torch.random.fork_rng(devices=range(gpus)):
             yield
         return
     try:

@@ -27,6 +27,17 @@ def best_device() -> torch.device:
     return torch.device("cuda")
 
 
+def training_device() -> torch.device:
+    """`best_device`, but a GPU that torch sees and cannot use is an error, or hours would be lost."""
+    if torch.cuda.device_count() and not torch.cuda.is_available():  # the count comes from the driver
+        raise InputError(
+            f"torch {torch.__version__} is built for CUDA {torch.version.cuda}, and cannot use this "
+            "machine's GPU. CUDA 13 needs driver 580 or later. Update the driver, install a build for "
+            "CUDA 12.6 (see docs/reproducing.md), or set CUDA_VISIBLE_DEVICES to nothing to use the CPU."
+        )
+    return best_device()
+
+
 def precision_of(speed: Speed) -> torch.dtype:
     """What a training pass computes in. The weights stay in fp32."""
     if speed.precision != "auto":

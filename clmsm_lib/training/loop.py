@@ -21,7 +21,7 @@ from clmsm_lib.errors import InputError
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import RESUMABLE
 from clmsm_lib.training.checkpoints import load_checkpoint, save_checkpoint, trained_weights
-from clmsm_lib.training.devices import best_device, precision_of, process_and_count
+from clmsm_lib.training.devices import precision_of, process_and_count, training_device
 from clmsm_lib.training.schedule import rate_factor
 
 _UPDATES_BETWEEN_GPU_READS = 20  # reading a loss makes the host wait for the device
@@ -67,7 +67,7 @@ class Stepper:
     """A model and its optimiser on their device."""
 
     def __init__(self, model: nn.Module, rates: Rates, speed: Speed) -> None:
-        self.device, self.settings = best_device(), Optimiser(**dict(rates))
+        self.device, self.settings = training_device(), Optimiser(**dict(rates))
         self.optimiser = _optimiser(model.to(self.device), self.settings)
         self._precision, self._processes = precision_of(speed), process_and_count()[1]
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self._precision == torch.float16)

@@ -115,3 +115,10 @@ def test_each_run_in_a_process_computes_at_its_own_precision(tmp_path):
         train(task, Optimiser(), Speed(precision=precision), tmp_path / str(number))
         assert model.head.weight.dtype == torch.float32
     assert seen == [torch.bfloat16, torch.bfloat16, torch.float32, torch.float16]
+
+
+def test_a_gpu_whose_driver_is_too_old_stops_training_instead_of_leaving_it_to_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(InputError, match=r"driver 580.*CUDA_VISIBLE_DEVICES"):
+        fit(tmp_path)
