@@ -28,9 +28,6 @@ _PLAIN = (("‘", "'"), ("’", "'"), ("“", '"'), ("”", '"'), ("\xa0", " "))
 _INVISIBLE = re.compile(
     r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u2060\ufeff\ud800-\udfff]"
 )
-_WINDOW, _MARGIN = 1 << 20, 16  # a JSON value that stops this near the window's end may go on beyond it
-_GAP, _ARRAY = re.compile(r"[\s,]*"), re.compile(r'\[\s*[^\s"]')
-_NOT_JSON = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|(?://|```)[^\n]*+(?=\n)|,(?=\s*+[]}])', re.DOTALL)
 
 HeaderTest = Callable[[Collection[str]], bool]
 
@@ -103,10 +100,10 @@ def open_text(path: File) -> Iterator[TextIO]:
             start = stream.peek(1024)[:1024]
             if not start:
                 raise InputError(f"{path} is empty. Check that it was saved or downloaded whole.")
-            is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            if b"\0" in start and not is_wide:
+            encoding = json.detect_encoding(start)
+            if b"\0" in start and encoding not in ("utf-16", "utf-32"):
                 raise InputError(f"{path} is not a text file: it has a NUL. Save it as UTF-8 text.")
-            yield io.TextIOWrapper(stream, *("utf-16",) if is_wide else ("utf-8-sig", "clmsm-cp1252"))
+            yield io.TextIOWrapper(stream, encoding, "clmsm-cp1252" if "8" in encoding else "strict")
         except (EOFError, gzip.BadGzipFile, zlib.error, UnicodeDecodeError) as error:
             raise InputError(f"{path} is damaged ({error}). Save or download it again.") from None
 
@@ -151,61 +148,6 @@ def read_json(path: Path) -> Any:
 
 def read_json_lines(path: Path) -> Iterator[Any]:
     return (parse_json(line, path, number) for number, line in numbered_lines(path))
-
-
-def strict_json(text: str) -> str:
-    """Without the comments, the last commas and the code fence that people leave in JSON. Lines stay."""
-    return _NOT_JSON.sub(r"\1", text)
-
-
-def json_items(path: File) -> Iterator[tuple[int, Any]]:
-    """Stream a file's top-level values, or the items of an array that holds no texts, with their lines.
-
-    The standard decoder reads one at a time from a sliding window. Unlike an event parser, it names the
-    line of an error, accepts the `NaN` that pandas writes, and refuses deep nesting at once.
-    """
-    decode = json.JSONDecoder(strict=False).raw_decode
-    text, start, line, in_array, is_whole = "", 0, 1, False, False
-    with open_text(path) as stream:
-        while True:
-            end = _GAP.match(text, start).end()  # type: ignore[union-attr]
-            line, start = line + text.count("\n", start, end), end
-            if text.startswith("]", start) if in_array else _ARRAY.match(text, start):
-                in_array, start = not in_array, start + 1
-                continue
-            if is_whole and start == len(text):
-                if in_array:
-                    raise InputError(f"{path}, line {line}: the array never ends. Save or download it again.")
-                return
-            try:
-                value, end = decode(text, start)
-            except json.JSONDecodeError as error:
-                if is_whole or not (error.msg.startswith("Unterminated") or error.pos + _MARGIN > len(text)):
-                    if (mended := strict_json(text[start:])) != text[start:]:
-                        text, start = mended, 0
-                        continue
-                    if is_whole or text.count("\n", error.pos) or error.pos + _WINDOW < len(text):
-                        line += text.count("\n", start, error.pos)
-                        raise InputError(
-                            f"{path}, line {line}: not valid JSON ({error.msg}). Correct that line."
-                        ) from None
-            except (RecursionError, ValueError):
-                raise InputError(
-                    f"{path}, line {line} is nested too deeply or is too long. Remove it."
-                ) from None
-            else:
-                if is_whole or end + _MARGIN <= len(text):
-                    yield line, value
-                    line, start = line + text.count("\n", start, end), end
-                    continue
-            if len(text) - start > MAX_ITEM_CHARACTERS:
-                raise InputError(
-                    f"{path}, line {line}: one value holds over {MAX_ITEM_CHARACTERS:,} characters. "
-                    "Save the records as a top-level array, or as JSON Lines."
-                )
-            more = stream.read(size := max(_WINDOW, len(text) - start))
-            is_whole = len(more) < size
-            text, start = text[start:] + more + "\n" * (is_whole and more.endswith("`")), 0
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 import gzip
 import json
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -72,7 +71,7 @@ def test_many_procedures_each_with_their_entities():
         ([], "no steps"),
         ('{"steps": ["Stir."]}\n\n{"steps": [1]}', "line 3: a field is no text"),
         ('{"steps": ["Stir."]}\n{"steps":\n["Stir." "Pour."]}', "line 3: not valid JSON"),
-        ('[{"steps": ["Stir."]}, \n{"name": "x"}]', "line 2 has no steps"),
+        ('[{"steps": ["Stir."]}, \n{"name": "x"}]', "record 2 has no steps"),
         ("[" * 40 + "]" * 40, "nested over 32"),
         ("- " * 50 + "Stir.", "nested too deeply"),
         ("[" * 200_000, "nested too deeply"),
@@ -141,8 +140,13 @@ VALUES = st.recursive(
 def test_any_json_is_read_or_refused(tmp_path_factory, value):
     path = tmp_path_factory.getbasetemp() / "any.json"
     path.write_text(json.dumps(value))
-    with suppress(InputError):
-        json.dumps([record_of(grid) for grid in read_grids(path)], ensure_ascii=False).encode()
+    try:
+        records = [record_of(grid) for grid in read_grids(path)]
+    except InputError as error:
+        assert "any.json" in str(error)
+    else:
+        path.write_text(json.dumps(records, ensure_ascii=False), encoding="utf-8")
+        assert [record_of(grid) for grid in read_grids(path)] == records
 
 
 def read_back(folder, *entities):

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clmsm_lib import InputError, read_procedures
-from clmsm_lib.data.plaintext import parse_procedure, sentences
+from clmsm_lib.data.plaintext import sentences
 from clmsm_lib.data.procedures import entry_of
+from clmsm_lib.data.reading.layout import parse_procedure
 
 STEPS = ("Rinse the rice.", "Add the stock.", "Simmer until dry.")
 INGREDIENTS = ("2 cups stock", "brown rice")
@@ -237,6 +238,56 @@ def test_text_that_could_be_a_step_is_left_out_with_a_warning(text, lost, capsys
 @pytest.mark.parametrize("title", ["Cooking a pilaf", "Our best pilaf yet!"])
 def test_a_title_may_look_like_a_sentence(title):
     assert read(f"{title}\n{LINES}") == (title, (), STEPS)
+
+
+@pytest.mark.parametrize("verb", ["Add", "Dice", "Whizz"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "Pilaf\n\nIngredients\n2 cups stock\nbrown rice\n\n{0}\n{1}",
+        "Pilaf\n\nIngredients\n2 cups stock\nbrown rice\n\n{0}\n\n{1}",
+        "Pilaf\n\n2 cups stock\nbrown rice\n\n{0}\n{1}",
+        f"# Pilaf\n## Ingredients\n{LISTED}\n{{0}}\n{{1}}",
+        f"# Pilaf\n## Ingredients\n{LISTED}1. {{0}}\n2. {{1}}",
+        f"# Pilaf\n## Ingredients\n{LISTED}## Cooking\n- {{0}}\n- {{1}}",
+        f"Pilaf\nIngredients:\n{LISTED}Method:\n{{0}}\n{{1}}",
+    ],
+)
+def test_the_layout_decides_what_is_a_step_whatever_its_verb(layout, verb):
+    steps = (f"{verb} rice", f"{verb} stock")
+    assert read(layout.format(*steps)) == ("Pilaf", INGREDIENTS, steps)
+
+
+def test_an_ingredient_may_start_like_a_command():
+    things = ("2 tubes", "Wash buffer: 5 ml", "Pipette tips", "Spin column")
+    for bullet in ("", "- "):
+        listed = "".join(f"{bullet}{thing}\n" for thing in things)
+        assert read(f"# Pilaf\n## Materials\n{listed}## Method\n{NUMBERED}") == ("Pilaf", things, STEPS)
+
+
+def test_steps_that_nothing_parts_from_the_ingredients_are_refused_with_the_cause():
+    with pytest.raises(InputError, match="'Whizz onions', is among the ingredients"):
+        read("Relish\nIngredients\n2 onions\nvinegar\nDice onions\nWhizz onions")
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "## Who wrote it\nAnn Lee (2020)",
+        "## Printing this protocol\nSee the handbook.",
+        "## Kinds\n* Grains\n  * Rice",
+        "## Description\nIt is quick.\n### Labware\n* 2 pots",
+        "# Theory\nThe rice takes up the stock.",
+    ],
+)
+def test_other_sections_give_neither_steps_nor_ingredients(other):
+    assert read(f"# Pilaf\n{other}\n# Washing\n1. {A}\n# Cooking\n1. {B}\n2. {C}") == ("Pilaf", (), STEPS)
+
+
+def test_a_second_list_of_ingredients_gets_a_warning():
+    part = f"Ingredients:\n{LISTED}Method:\n{NUMBERED}"
+    _, left_out = parse_procedure(f"Pilaf\n{part}\n{part}")
+    assert [line.could_be_step for line in left_out if "another procedure" in line.reason] == [True]
 
 
 def test_broken_front_matter_is_refused_and_not_taken_for_steps():

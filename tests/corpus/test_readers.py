@@ -13,9 +13,10 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clmsm_lib.data import files
 from clmsm_lib.data.procedures import REPEATS_RECIPE1M, entry_of, read_corpus, read_procedures
-from clmsm_lib.data.records import NO_STEPS, UNREADABLE, Skipped, as_record, entry_from
+from clmsm_lib.data.reading import formats
+from clmsm_lib.data.reading.finding import as_record
+from clmsm_lib.data.records import NO_STEPS, UNREADABLE, Skipped, entry_from
 from clmsm_lib.errors import InputError
 
 RECORDS = [
@@ -299,7 +300,7 @@ def test_an_archive_is_read_in_place_and_a_cut_one_is_refused(tmp_path):
     assert contents(path) == [*EXPECTED, UNREADABLE]
     assert list(tmp_path.iterdir()) == [path]
     path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(InputError, match="not a whole tar archive"):
+    with pytest.raises(InputError, match="cannot be read as a whole tar archive"):
         contents(path)
 
 
@@ -345,11 +346,14 @@ def test_recipenlg_repeats_are_skipped_only_beside_recipe1m(tmp_path):
         ("a.json", b"", "is empty"),
         ("a.json", b"\0\1\2", "not a text file"),
         ("a.json", b'[\n{"steps": ["a"]},\n{"steps": oops}]', "line 3: not valid JSON"),
-        ("a.json", b'[{"steps": ["a"]},\n', "never ends"),
+        ("a.json", b'[{"steps": ["a"]},\n', "line 2: not valid JSON.*premature"),
         ("a.json", b"[" * 100_000, "nested too deeply"),
         ("a.csv", b"title,author\nA,B\n", "column of steps"),
         ("a.parquet", b"PAR1", "cannot be read as Parquet"),
-        ("a.docx", b"PK", "Save it as plain text"),
+        ("a.docx", b"PK", "cannot be read as a Word file"),
+        ("a.xlsx", b"PK", "cannot be read as an Excel file"),
+        ("a.cook", b"Add @salt{1/0}.", "not valid Cooklang"),
+        ("a.pdf", b"%PDF", "Save it as plain text"),
         ("a.json", None, "No such file"),
     ],
     ids=lambda value: str(value)[:20],
@@ -363,7 +367,7 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
 
 
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
+    st.none() | st.booleans() | st.integers(-(2**62), 2**62) | st.floats(-1e99, 1e99) | st.text(),
     lambda inner: (
         st.lists(inner, max_size=3)
         | st.dictionaries(st.sampled_from(["steps", "title", "ingredients", "text"]), inner)
@@ -372,15 +376,13 @@ VALUES = st.recursive(
 )
 
 
-@given(st.lists(VALUES, max_size=5), st.integers(1, 40), st.sampled_from([None, 1]))
-def test_streaming_equals_loading_at_any_window(tmp_path_factory, values, window, indent):
+@given(st.lists(st.dictionaries(st.text(), VALUES), min_size=1, max_size=5), st.sampled_from([None, 1]))
+def test_streaming_equals_loading(tmp_path_factory, values, indent):
     path = tmp_path_factory.getbasetemp() / "streamed.json"
     path.write_text(json.dumps(values, indent=indent))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(files, "_WINDOW", window)
-        assert [value for _, value in files.json_items(path)] == (
-            [values] if values and isinstance(values[0], str) else values
-        )
+        patch.setattr(formats, "_LARGE_JSON", 5)
+        assert [value for _, value in formats.values_of(path, "")] == values
 
 
 @given(VALUES)

@@ -3,7 +3,6 @@
 import csv
 import gzip
 import io
-from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -15,6 +14,7 @@ from clmsm_lib.data.ara import read_alignments, read_graph
 from clmsm_lib.data.cooking import read_koala, read_npn, read_r2vq
 from clmsm_lib.data.procedures import read_corpus
 from clmsm_lib.data.propara import Row, read_rows, read_split
+from clmsm_lib.data.records import Skipped
 from clmsm_lib.data.squad import read_squad
 
 READERS = {
@@ -52,8 +52,14 @@ PIECES = [
 def test_any_bytes_are_read_or_refused_with_a_message(name, content, tmp_path_factory):
     (folder := tmp_path_factory.getbasetemp() / name).mkdir(exist_ok=True)
     (folder / name).write_bytes(content)
-    with suppress(InputError):
-        READERS[name](folder / name)
+    try:
+        found = READERS[name](folder / name)
+    except InputError as error:
+        assert name in str(error)
+    else:
+        assert found is not None
+        if name.startswith("corpus"):
+            assert all(isinstance(each, Skipped) or each.steps for each in found)
 
 
 @given(
