@@ -15,6 +15,7 @@ _QUANTITY = re.compile(
 )
 _MEASURE = re.compile(rf"(?i){_UNIT}(?:[-/]{_UNIT})?(?:/(?:{_NUMBER}\S*)?)?")
 _VAGUE_MEASURE = re.compile(rf"(?i){ANY['vague_units']}(?:e?s)?")
+_SHAPE = re.compile(rf"(?i){ANY['shape_units']}s?")
 _FILLER = re.compile(ANY["amount_words"], re.I)
 _NAME_END = re.compile(rf"(?i)\s{ANY['name_ends']}")
 _ADJECTIVE = re.compile(ANY["adjectives"], re.I)
@@ -58,14 +59,16 @@ def _only_describes(piece: str) -> bool:
 def _bare(piece: str) -> str:
     """Without amounts and remarks. `juice of 1 lemon` gives `lemon`, which the steps will speak of."""
     piece = re.sub(r"^\D+ (?:of|from) (?:about )?(?=[\d¼-¾]|half|one\b)", "", piece)
-    words, is_counted = _AMOUNT_LAST.sub("", piece).split(), False
+    words, is_counted, is_measured = _AMOUNT_LAST.sub("", piece).split(), False, False
     while words[1:] and not (words[1] == "and" and words[0].isalpha()):
         word, is_before_unit = words[0], words[2:] and _MEASURE.fullmatch(words[1])
         if _QUANTITY.fullmatch(word) or word.lower() in ("small", "large"):
             is_counted = True
-        elif _MEASURE.fullmatch(word):  # a box cutter is no box of cutters
-            if not (is_counted or words[1] == "of" or _VAGUE_MEASURE.fullmatch(word)):
+        elif _MEASURE.fullmatch(word):  # but not in `box cutter`, or in `2 cups cake flour`
+            is_unit = is_counted or _VAGUE_MEASURE.fullmatch(word)
+            if words[1] != "of" and (not is_unit or (is_measured and _SHAPE.fullmatch(word))):
                 break
+            is_measured = True
         elif not (_FILLER.fullmatch(word) or (is_counted and is_before_unit and _ADJECTIVE.fullmatch(word))):
             break
         del words[0]

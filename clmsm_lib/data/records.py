@@ -95,7 +95,7 @@ def _procedure(fields: Fields, steps_field: str, left_out: list[LeftOut]) -> Pro
     ingredients: list[str] = []
     if isinstance(method, str):
         if front := _FRONT_MATTER.match(method):
-            about = next(iter(parsed_documents(front[2], is_toml=front[1] == "+++")), {})
+            about: Any = next(iter(parsed_documents(front[2], is_toml=front[1] == "+++")), {})
             if isinstance(about, dict):
                 fields = fields_of(about) | fields | {name: method[front.end() :]}
                 return _procedure(fields, steps_field, left_out)

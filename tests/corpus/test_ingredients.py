@@ -44,6 +44,7 @@ from clmsm_lib.data.ingredients import listed_names
         ("N,N-dimethylformamide", "N,N-dimethylformamide"),
         ("M4 screws x 6", "M4 screws"),
         ("Box cutter", "box cutter"),
+        ("2 cups cake flour", "cake flour"),
         ("250 ml", ""),
         ("For the sauce:", ""),
         ("Special equipment: eight ramekins", ""),

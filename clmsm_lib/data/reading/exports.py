@@ -96,7 +96,7 @@ def mealmaster_records(text: str) -> Iterator[Fields]:
 
 def protocols_io_steps(steps: list[Fields], units: list[Fields] | None) -> list[str]:
     """Each step names the one before it, and holds either components or a text in HTML or Draft.js."""
-    names = {1: "µL", 10: "°C"} | {unit["id"]: unit["name"] for unit in units or ()}
+    names: dict[Any, str] = {1: "µL", 10: "°C"} | {unit["id"]: unit["name"] for unit in units or ()}
     after, ordered = {step["previous_guid"] or None: step for step in steps}, list[Fields]()
     while step := after.pop(ordered[-1]["guid"] if ordered else None, None):
         ordered.append(step)
@@ -108,7 +108,7 @@ def protocols_io_steps(steps: list[Fields], units: list[Fields] | None) -> list[
     return [re.sub(r"\s+(?=[.,;](?:\s|$))", "", text) for text in texts]
 
 
-def _component(data: Fields, units: dict[int, str]) -> str:
+def _component(data: Fields, units: dict[Any, str]) -> str:
     """A quantity, a time, a reagent, or a text of Draft.js in which blanks stand for such things."""
     words, unit = [], data.get("unit")
     for block in data.get("blocks", ()):

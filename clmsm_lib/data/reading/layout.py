@@ -155,7 +155,9 @@ def _find_labels(lines: list[Line]) -> None:
             is_list = below.marker == "number" or below.is_command or below.has_amount
             is_label = is_above and below.marker and is_name and (is_list or line.text.endswith(":"))
         else:
-            is_list = below.marker or (line.text.isupper() and below.is_sentence and not below.text.isupper())
+            is_list = bool(below.marker) or (
+                line.text.isupper() and below.is_sentence and not below.text.isupper()
+            )
             is_label = is_name and is_list and line.after_gap and not (line.depth or line.is_sentence)
         if is_label:
             line.marker, line.heading = "", line.heading or _LABEL
