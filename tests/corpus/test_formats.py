@@ -207,6 +207,7 @@ def test_a_cell_of_ingredients_is_split_at_commas_but_keeps_its_remarks(cell, th
         ("procedure,step,text\nDal,1,{A}\nDal,2,{B}\nJam,3,{C}", "Dal:AB Jam:C"),
         ("recipe_id,title,step,text\n7,Dal,1,{A}\n8,Dal,1,{C}\n7,Dal,2,{B}", "Dal:AB Dal:C"),
         ("title,step,text\nDal,1,{A}\n,2,{B}\nDal,1,{C}", "Dal:AB Dal:C"),
+        ("title,step,text\nDal,1,{A}\nJam,1,{C}\nDAL ,,{B}\nDal,3,", "Dal:AB Jam:C"),
         ("title,step\nDal,{A}\nJam,{C}\nDal,{B}", "Dal:AB Jam:C"),
         ("Step #,title,text\n1,Wash,{A}\n2,Brown,{B}", "Wash:AB"),
     ],

@@ -158,6 +158,12 @@ PAGE = f"""<!DOCTYPE html><html><head><title>A site</title><style>p {{ color: re
         f"# Pilaf\n## Ingredients\n*Wet*\n- 2 cups\n  stock\n- Dry:\n  - brown rice\n## Method\n{LINES}",
         f"Pilaf\nPreparation time 5 minutes\nPortions: 2\nIngredients:\n{LISTED}\n{LINES}",
         f"# Pilaf\n## Ingredients\nWet\n- 2 cups stock\n\nDry\n- brown rice\n## Method\n{LINES}",
+        f"# Pilaf\n## Ingredients\nGather these first:\n{LISTED}\nAny rice will do.\n## Method\n{LINES}",
+        f"# Pilaf\n## Ingredients\n1. 2 cups stock\n   - It may be cold.\n1. brown rice\n## Method\n{LINES}",
+        f"Pilaf\nIngredients\n2 cups stock\n\nbrown rice\n\n{PROSE}",
+        f"# Pilaf\n{LISTED}## Equipment\n- pot\n\n{NUMBERED}",
+        f"# Pilaf\n## Ingredients\n- Wet\n  - 2 cups stock\n- Dry\n  - brown rice\n## Method\n{LINES}",
+        f"# Pilaf\n## Ingredients\n- 2 cups stock\n  - cold\n- brown rice\n## Method\n{LINES}",
         PAGE,
     ],
 )
@@ -247,6 +253,9 @@ def test_a_title_may_look_like_a_sentence(title):
         "Pilaf\n\nIngredients\n2 cups stock\nbrown rice\n\n{0}\n{1}",
         "Pilaf\n\nIngredients\n2 cups stock\nbrown rice\n\n{0}\n\n{1}",
         "Pilaf\n\n2 cups stock\nbrown rice\n\n{0}\n{1}",
+        "Pilaf\nIngredients\n2 cups stock\nbrown rice\n{0}\n{1}",
+        f"# Pilaf\n## Ingredients\n{LISTED}\n- {{0}}\n- {{1}}",
+        f"# Pilaf\n**Ingredients**\n{LISTED}\n**Cooking**\n1. {{0}}\n2. {{1}}",
         f"# Pilaf\n## Ingredients\n{LISTED}\n{{0}}\n{{1}}",
         f"# Pilaf\n## Ingredients\n{LISTED}1. {{0}}\n2. {{1}}",
         f"# Pilaf\n## Ingredients\n{LISTED}## Cooking\n- {{0}}\n- {{1}}",
@@ -266,8 +275,8 @@ def test_an_ingredient_may_start_like_a_command():
 
 
 def test_steps_that_nothing_parts_from_the_ingredients_are_refused_with_the_cause():
-    with pytest.raises(InputError, match="'Whizz onions', is among the ingredients"):
-        read("Relish\nIngredients\n2 onions\nvinegar\nDice onions\nWhizz onions")
+    with pytest.raises(InputError, match="'Whizz well', is among the ingredients"):
+        read("Relish\nIngredients\n2 onions\nvinegar\nBlitz everything\nWhizz well")
 
 
 @pytest.mark.parametrize(

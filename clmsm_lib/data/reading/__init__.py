@@ -1,5 +1,5 @@
 """The parts of the reader. A file gives values (`formats`, `pages`, `exports`), which hold records
-(`finding`). A record's text has lines (`markup`), which are sorted into a procedure (`layout`).
+(`finding`). A record's text has lines (`markup`, `marks`), which are sorted into a procedure (`layout`).
 """
 
 import tomllib

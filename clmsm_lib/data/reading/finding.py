@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 from clmsm_lib.data.reading import WORDS
 
@@ -16,8 +17,9 @@ MAX_NESTING = 32
 STEPS, TEXTS, INGREDIENTS = WORDS["step_fields"], WORDS["text_fields"], WORDS["ingredient_fields"]
 _MISSING: Any = (None, "", [], "None", "NA", "character(0)")  # as Storyboarding and R write it, too
 _NOT_JSON = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|(?://|```)[^\n]*+(?=\n)|,(?=\s*+[]}])', re.DOTALL)
+_OWNERS, _ROW_STEPS = WORDS["row_owner_fields"], WORDS["row_step_fields"]
 _REFERENCE = {"@id", "@type"}
-_BY_OWNER = "select min(rowid) over (partition by owner) as first, place, row from rows order by first, rowid"
+_BY_OWNER = "select min(rowid) over (partition by owner), owner, place, row from rows order by 1, rowid"
 _decode = json.JSONDecoder(strict=False).decode
 
 Fields = dict[str, Any]
@@ -137,28 +139,34 @@ def joined_rows(records: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]
         table.execute("create table rows (owner, place, row)")
         owner = ""
         for where, row in records:
-            if row and "steps" not in row and isinstance(_step(row), str | int | float):
+            if row and _is_one_step(row):
                 if "procedure" in row and present(row, WORDS["wording_fields"]):
                     row["recipe"] = row.pop("procedure")  # its name, and not its steps
-                owner = str(first_of(row, WORDS["row_owner_fields"])) or owner
+                owner = _key(normalize("NFKC", str(first_of(row, _OWNERS)))) or owner
                 table.execute("insert into rows values (?, ?, ?)", (ascii(owner), where, pickle.dumps(row)))
             else:
                 yield where, row
         # If no title is repeated, they are the titles of steps.
         table.execute("update rows set owner = '' where (select count(distinct owner) = count(*) from rows)")
-        start, first, record = "", None, Fields()
-        for own_first, where, packed in table.execute(_BY_OWNER):
+        start, record = "", Fields()
+        for _, owner, where, packed in table.execute(_BY_OWNER):
             row = pickle.loads(packed)
-            restarts = record and _step(row) == _step(record["steps"][0]) and str(_step(row))[0].isdigit()
-            if own_first != first or restarts:
+            step = {name: row[name] for name in row if not (owner and name in _OWNERS)}
+            if record.get("owner") != owner or _restarts(step, record["steps"][0]):
                 if record:
                     yield start, record
                 others = {name: row[name] for name in row if name not in (*STEPS, *TEXTS, *INGREDIENTS)}
-                start, first, record = where, own_first, {**others, "steps": []}
-            record["steps"].append(row)
+                start, record = where, {**others, "owner": owner, "steps": []}
+            record["steps"].append(step)
         if record:
             yield start, record
 
 
-def _step(row: Fields) -> Any:
-    return next(map(row.get, present(row, WORDS["row_step_fields"])), None)
+def _is_one_step(row: Fields) -> bool:
+    is_marked = "steps" not in row and not row.keys().isdisjoint(_ROW_STEPS)
+    return is_marked and not isinstance(first_of(row, _ROW_STEPS), list | dict)
+
+
+def _restarts(step: Fields, first: Fields) -> bool:
+    number = first_of(step, _ROW_STEPS)
+    return number == first_of(first, _ROW_STEPS) and bool(re.fullmatch(r"(?i)(?:step)?[\d\s.]+", str(number)))

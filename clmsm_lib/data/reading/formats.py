@@ -7,6 +7,7 @@ import tarfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 from clmsm_lib.data import files
@@ -19,7 +20,7 @@ from clmsm_lib.errors import InputError
 MAX_FILE_CHARACTERS, MAX_PAGE_CHARACTERS, MAX_TEXT_CHARACTERS = 50_000_000, 10_000_000, 400_000
 NEEDED = "a column of steps, named steps, directions, instructions or method, or as corpus.steps_field says"
 OTHER_SUFFIXES = (".pdf", ".doc", ".odt", ".rtf", ".xls", ".xml", ".zip")
-_LARGE_JSON, _DEEPEST_JSON, _WIDEST_SHEET = 8_000_000, 1_000, 256
+_LARGE_JSON, _DEEPEST_JSON, _EXCEL_ROWS = 8_000_000, 1_000, 1 << 20
 _JSON_START = re.compile(r"""(?:\s|//.*|```\w*)*+(?:\{\s*["'}/]|(?P<array>\[)\s*(?:[{\[/]|\]\s*\Z)|\[\s*")""")
 
 Values = Iterator[tuple[str, Any]]
@@ -29,7 +30,8 @@ HasSteps = Callable[[Iterable[str]], bool]
 
 def values_of(file: File, steps_field: str) -> Values:
     if (suffix := suffix_of(file)) in OTHER_SUFFIXES:
-        raise InputError(f"{file} is a {suffix} file. Save it as plain text, Markdown, Word, JSON or CSV.")
+        remedy = "Unpack it" if suffix == ".zip" else "Save it as plain text, Markdown, Word, JSON or CSV"
+        raise InputError(f"{file} is a {suffix} file. {remedy}.")
     return READERS.get(suffix, _document)(file, lambda names: bool(method_fields(tuple(names), steps_field)))
 
 
@@ -126,7 +128,8 @@ def _opened(file: File, kind: str, unpacked_limit: int = 0) -> Iterator[Any]:
     try:
         with file.open("rb") as stream:
             members = zipfile.ZipFile(stream).infolist() if unpacked_limit else []
-            if sum(each.file_size for each in members if "/media/" not in each.filename) > unpacked_limit:
+            parts = (x for x in members if "/media/" not in x.filename or x.file_size > 3 * x.compress_size)
+            if sum(part.file_size for part in parts) > unpacked_limit:  # photographs do not count
                 raise InputError(f"{file} unpacks to over {unpacked_limit:,} bytes. Split it.")
             yield stream
     except (InputError, ImportError):
@@ -147,12 +150,14 @@ def _excel(file: File, has_steps: HasSteps) -> Values:
     """Each sheet that has a column of steps is read as its CSV would be."""
     import openpyxl
 
-    tables = []
+    tables, size = [], 0
     with _opened(file, "an Excel file", MAX_FILE_CHARACTERS) as stream:
         for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
-            sheet.reset_dimensions()
-            rows = sheet.iter_rows(max_col=_WIDEST_SHEET, values_only=True)
-            csv.writer(text := io.StringIO()).writerows(row if any(row) else () for row in rows)
+            sheet.reset_dimensions()  # some programs state them wrongly
+            writer = csv.writer(text := io.StringIO())
+            for row in islice(sheet.values, _EXCEL_ROWS):
+                if (size := size + writer.writerow(row)) > MAX_FILE_CHARACTERS:
+                    raise InputError(f"{file} holds over {MAX_FILE_CHARACTERS:,} characters. Split it.")
             tables.append((sheet.title, held(str(file), f"{text.getvalue()}\n".encode())))
     for name, table in [each for each in tables if files.find_header(each[1], has_steps)] or tables:
         yield from ((f"sheet {name}, {line}", row) for line, row in _table(table, has_steps))
