@@ -126,7 +126,7 @@ def run_study(
     for unit in units:
         is_chosen = (not variants or unit.variant in variants) and (not seeds or unit.seed in seeds)
         if train and (is_chosen or unit.variant == BASELINES) and not finished(unit):
-            note(f"The study's unit {unit.name}")
+            note(f"Building unit-{unit.name}")
             made = {"key": key, "commit": commit, "precision": run.settings.speed.precision}
             if unit.variant == BASELINES:
                 made["design"] = design
@@ -187,8 +187,8 @@ def compare_objective(
     """
     if not callable(loss):
         raise InputError("The objective must be a function or a torch module that gives a loss.")
-    if not seeds or not all(isinstance(seed, int) and seed >= 0 for seed in seeds):
-        raise InputError("Give one or more seeds, as whole numbers from 0.")
+    if isinstance(seeds, int) or not seeds or not all(isinstance(seed, int) and seed >= 0 for seed in seeds):
+        raise InputError("Give a list of seeds, as whole numbers from 0, such as [0, 1, 2].")
     if not 0 < rate < 1:
         raise InputError(f"A learning rate of {rate} cannot train. Give one between 0 and 1, such as 1e-4.")
     run, scored = scaled(run or Run.open()), []

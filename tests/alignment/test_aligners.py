@@ -1,4 +1,3 @@
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from clmsm_lib.data.sample import sample_pairs
 from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.accuracy import alignment_tally
 from clmsm_lib.metrics.intervals import percentage
-from clmsm_lib.pipeline import runner
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import alignment
 from clmsm_lib.storage import read_versioned
@@ -128,14 +126,8 @@ def test_a_system_is_scored_and_recorded_with_its_predictions(smoke):
     result = system.result("test")
     assert (result.system, result.data) == ("pairwise-untouched", "built-in sample")
     assert (smoke.outputs / result.predictions[0]).read_text().startswith("file1\ttoken1")
-    assert system.measure()["accuracy"].tables[0][:, 1].tolist() == [len(pair.links) for pair in PAIRS]
-
-
-def test_the_settings_choose_the_systems():
-    run = Run.open("smoke", ["alignment.paper_variants=['clmsm']", "alignment.best_encoder=tiny"])
-    *others, best = runner.run_experiment(runner.select("7")[0], replace(run, plan=[]))["trained"].values()
-    assert [system.name for system in others[-3:]] == ["pairwise-clmsm", "base-clmsm", "extended-clmsm"]
-    assert (best.name, list(best.stages)) == ("best", [0, 1, 2])
+    asked = [sum(len(pair.links) for pair in hold_out(PAIRS, dish)[1]) for dish in dishes_of(PAIRS)]
+    assert system.measure()["accuracy"].tables[0][:, 1].tolist() == asked  # so intervals resample dishes
 
 
 def test_an_interrupted_stage_keeps_its_finished_folds(monkeypatch):

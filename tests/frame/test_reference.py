@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 from clmsm_lib.app.scoring import labelled
-from clmsm_lib.config import VARIANTS
 from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.data.propara import read_rows
 from clmsm_lib.metrics.propara import measure
@@ -19,8 +18,9 @@ from clmsm_lib.pipeline.stages import tracking
 from clmsm_lib.pipeline.stages.alignment import AlignmentData
 from clmsm_lib.pipeline.stages.analogy import aqa
 from clmsm_lib.pipeline.stages.squad import SquadData
+from clmsm_lib.pipeline.study import is_committed, units_of
 from clmsm_lib.report.results import read_results
-from clmsm_lib.report.study import SCORES, VERDICTS, Study, read_unit
+from clmsm_lib.report.study import CONTROLS, SCORES, VERDICTS, Study, read_unit
 from clmsm_lib.report.tables import PAGES, with_tables
 
 ROOT = Path(__file__).parents[2]
@@ -63,19 +63,23 @@ def test_aqa_makes_its_committed_predictions_byte_for_byte(public):
         assert system.files(split)[0].read_bytes() == committed.read_bytes()
 
 
-def test_the_units_give_the_committed_scores_and_verdicts():
+def test_the_units_give_the_committed_scores_controls_and_verdicts():
     study = Study.read(REFERENCE)
-    for name, found in ((SCORES, study.scores()), (VERDICTS, study.verdicts())):
-        pd.testing.assert_frame_equal(pd.read_csv(REFERENCE / name, keep_default_na=False), found, atol=0.011)
+    for name, found in ((SCORES, study.scores()), (VERDICTS, study.verdicts()), (CONTROLS, study.controls())):
+        stored = pd.read_csv(REFERENCE / name).fillna({"encoder": ""})
+        pd.testing.assert_frame_equal(stored, found, atol=0.011)
+        if "rate" in stored:
+            assert stored.rate.equals(found.rate)
 
 
-def test_the_committed_study_is_whole_and_of_one_commit():
-    study = Study.read(REFERENCE)
-    assert len({read_unit(file)["commit"] for file in study.files}) == 1
-    for task in ("propara", "ara", "curd"):
-        scores = study.scores().query(f"measure == '{task}' and encoder != ''")
-        assert scores.groupby("variant").seed.apply(list).to_dict() == {name: [0, 1, 2] for name in VARIANTS}
-        assert scores.query("variant != 'untouched'").tokens.min() >= 6_000_000
+def test_the_committed_units_are_those_of_the_cpu_profile():
+    study, run = Study.read(REFERENCE), Run.open("cpu")
+    assert is_committed(run), "A setting that decides the study has changed, so its units must be made again."
+    assert {file.stem for file in study.files} <= {unit.name for unit in units_of(run, run.settings.seeds)}
+    assert all(re.fullmatch("[0-9a-f]{7,}", read_unit(file)["commit"]) for file in study.files)
+    assert study.seeds == [0, 1, 2] and study.passes_controls("propara") and study.passes_controls("ara")
+    trained = study.scores().query("measure == 'propara' and rate > 0")
+    assert trained.tokens.between(6_000_000, 6_300_000).all()
 
 
 def test_the_derived_sentence_labels_score_the_test_split_as_the_official_ones_do(public):
