@@ -23,6 +23,8 @@ class LikeAGpu(TorchFunctionMode):
 
     def __torch_function__(self, function, types, arguments=(), options=None):
         tensors = [each for each in tree_leaves((arguments, options)) if isinstance(each, torch.Tensor)]
+        if function is torch.lstm:  # whose second argument, a packed sequence's sizes, stays on the CPU
+            del tensors[1]
         if function is not torch._has_compatible_shallow_copy_type:  # which `Module.to` asks
             assert len({each.device for each in tensors if each.dim()}) <= 1, function
         if function in (torch.Tensor.cpu, torch.Tensor.tolist) and tensors[0].is_meta:
@@ -73,8 +75,8 @@ def test_the_finder_and_our_aligner_train_and_score_on_the_encoders_device(encod
     assert updated == {META}
 
 
-def test_a_stored_aligner_is_loaded_onto_the_best_device(smoke, monkeypatch):
-    folder = finetune("ara", run=smoke).path
+def test_a_stored_aligner_is_loaded_onto_the_best_device(smoke, tmp_path, monkeypatch):
+    finetune("ara", out=(folder := tmp_path / "aligner"), run=smoke)
     monkeypatch.setattr("clmsm_lib.alignment.features.best_device", lambda: META)
     matcher = matching.load_matcher(folder)
     assert all(
