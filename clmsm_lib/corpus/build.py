@@ -31,8 +31,6 @@ from clmsm_lib.procedure import Procedure
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import MANIFEST, write_versioned
 
-# Finding the benchmarks' recipes in a corpus, although they are tokenised and split in other ways.
-
 SHINGLE = 5
 MIN_SHARE = 0.6
 """A method repeats a benchmark's recipe when it holds this share of that recipe's runs of five words."""
@@ -43,7 +41,7 @@ def _shingles(words: Sequence[bytes]) -> Iterator[tuple[bytes, ...]]:
 
 
 class Overlap:
-    """An index of benchmarks' recipes, which remembers those that it has found."""
+    """Finds benchmarks' recipes, however they are tokenised and split, and remembers those that it found."""
 
     def __init__(self, benchmarks: Mapping[str, Sequence[Procedure]]) -> None:
         self._totals = {name: len(procedures) for name, procedures in benchmarks.items()}
@@ -73,8 +71,6 @@ class Overlap:
         return {name: {"recipes": total, "found": found[name]} for name, total in self._totals.items()}
 
 
-# From records to a stored corpus, in one stream. Every record is kept, or counted under a reason.
-
 TOO_FEW_STEPS, DUPLICATE = "too few steps", "duplicate"
 UNPAIRED = "only recipe of its dish"
 MAX_TITLE_CHARACTERS = 1_000
@@ -96,12 +92,12 @@ def write_corpus(
     benchmarks: Mapping[str, Sequence[Procedure]] | None = None,
 ) -> dict[str, Any]:
     """Fill `folder` from named streams of records, without the benchmarks' recipes. Returns the summary."""
-    sieve = _Sieve(settings, Overlap(benchmarks or {}))
-    rows: Iterator[Row] = (row for name, records in sources for row in sieve.rows(name, records))
+    selection = _Filter(settings, Overlap(benchmarks or {}))
+    rows: Iterator[Row] = (row for name, records in sources for row in selection.rows(name, records))
     if settings.unpaired_share < 1:
-        rows = sieve.thinned(rows, folder / "unthinned.arrow")
-    write_batches(folder / TABLE, SCHEMA, _batches(map(sieve.counted, rows)))
-    summary = sieve.summary()
+        rows = selection.thinned(rows, folder / "unthinned.arrow")
+    write_batches(folder / TABLE, SCHEMA, _batches(map(selection.counted, rows)))
+    summary = selection.summary()
     if not summary["kept"]:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in summary["dropped"].items())
         remedy = (
@@ -120,7 +116,7 @@ def _batches(rows: Iterator[Row]) -> Iterator[pa.RecordBatch]:
         yield pa.RecordBatch.from_pylist(batch, SCHEMA)
 
 
-class _Sieve:
+class _Filter:
     """Decides what is kept, and keeps the accounts."""
 
     def __init__(self, settings: CorpusSettings, overlap: Overlap) -> None:

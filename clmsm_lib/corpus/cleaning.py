@@ -4,11 +4,14 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from clmsm_lib.data.files import is_tidy, straightened, tidy
 from clmsm_lib.data.plaintext import sentences
 from clmsm_lib.procedure import Procedure
 
+TEMPLATES = Path(__file__).with_suffix(".templates.txt").read_text(encoding="utf-8").splitlines()
+"""Our own 20 ways to word the list of ingredients as an extra first step (section 2.4)."""
 _ACCENT = re.compile("[\u0300-\u036f]")
 _ASIDE = re.compile(r"\([^()]*\)")
 _WORD = re.compile(r"[^\W_]+")
@@ -63,32 +66,6 @@ def words_of(steps: Iterable[str]) -> list[bytes]:
 def fingerprint(words: Iterable[bytes]) -> int:
     """64 bits that copies of a method share, and that are the same in every process."""
     return int.from_bytes(hashlib.blake2b(b"".join(words), digest_size=8).digest())
-
-
-# The list of ingredients as an extra first step (section 2.4). These 20 templates are our own.
-
-TEMPLATES = (
-    "Gather the following: {}.",
-    "You will need {}.",
-    "Set out these ingredients: {}.",
-    "Before you begin, find {}.",
-    "Check that the pantry has {}.",
-    "Put these on your shopping list: {}.",
-    "Measure out the ingredients: {}.",
-    "Have the following ready: {}.",
-    "This dish is made from {}.",
-    "Line up on the counter: {}.",
-    "Start by fetching {}.",
-    "Pick up these groceries: {}.",
-    "The recipe calls for {}.",
-    "Keep these within reach: {}.",
-    "Bring to the kitchen {}.",
-    "Make sure that you have {}.",
-    "First, get together {}.",
-    "Stock up on the following: {}.",
-    "Lay out everything that goes in: {}.",
-    "Here is what to prepare: {}.",
-)
 
 
 def ingredient_step(ingredients: Sequence[str], draw: int) -> str:

@@ -14,8 +14,6 @@ from clmsm_lib.procedure import Procedure
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
 
-# The stored corpus: an Arrow stream, which pyarrow and `datasets` both map into memory.
-
 FORMAT, VERSION = "corpus", 1
 TABLE = "corpus.arrow"
 SCHEMA = pa.schema(

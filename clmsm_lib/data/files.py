@@ -101,9 +101,10 @@ def open_text(path: File) -> Iterator[TextIO]:
             if not start:
                 raise InputError(f"{path} is empty. Check that it was saved or downloaded whole.")
             encoding = json.detect_encoding(start)
-            if b"\0" in start and encoding not in ("utf-16", "utf-32"):
+            is_wide = encoding in ("utf-16", "utf-32")
+            if b"\0" in start and not is_wide:
                 raise InputError(f"{path} is not a text file: it has a NUL. Save it as UTF-8 text.")
-            yield io.TextIOWrapper(stream, encoding, "clmsm-cp1252" if "8" in encoding else "strict")
+            yield io.TextIOWrapper(stream, encoding, "strict" if is_wide else "clmsm-cp1252")
         except (EOFError, gzip.BadGzipFile, zlib.error, UnicodeDecodeError) as error:
             raise InputError(f"{path} is damaged ({error}). Save or download it again.") from None
 
