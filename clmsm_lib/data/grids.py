@@ -101,7 +101,7 @@ def _track(record: Mapping[str, Any], steps: int, where: str) -> Track:
             "Give one for before the first step, and one for after each."
         )
     track = Track(straightened(name), tuple(_state(each, where) for each in states))
-    if events and not _agree(track, events):
+    if events and not _are_stale_or_equal(events, track.states, record.get("within")):
         note(
             f"{where}: its events and its states differ, and the states are used. "
             "If you corrected the events, delete its states."
@@ -115,12 +115,14 @@ def _state(value: Any, where: str) -> str:
     return ABSENT if state in ("–", "—") else state
 
 
-def _agree(track: Track, events: Any) -> bool:
+def _are_stale_or_equal(events: Any, states: tuple[str, ...], within: Any) -> bool:
+    """Whether the events differ only from states that were corrected, which no longer fit `within`."""
     try:
-        changes = [_change(each, len(track.states) - 1, "") for each in events]
-    except (InputError, TypeError):
+        told = _replayed(events, len(states) - 1, "")
+        changed = [at for at, state in enumerate(states) if state != told[at]]
+        return not any(states[at] in (UNKNOWN, *(within[at] or [ABSENT])) for at in changed)
+    except (InputError, TypeError, LookupError):
         return False
-    return sorted(changes) == [(each.step, each.before, each.after) for each in track.events]
 
 
 def _change(event: Any, steps: int, where: str) -> tuple[int, str, str]:

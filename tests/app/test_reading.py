@@ -167,13 +167,13 @@ def test_a_grid_comes_back_from_its_states_or_its_events(tmp_path_factory, state
         assert read_back(folder, {"name": "ice", "events": record["events"]}) == (Track("ice", states),)
 
 
-def test_states_overrule_stale_events_with_a_warning(tmp_path, capsys):
-    record = entity("-", "pot", "pot", "-")
-    read_back(tmp_path, record)
-    assert not capsys.readouterr().err
-    (track,) = read_back(tmp_path, {**record, "states": ["-", "pot", "cup", "-"]})
-    assert track.states == ("-", "pot", "cup", "-")
-    assert "line 1, entity 'ice': its events and its states differ" in capsys.readouterr().err
+def test_states_overrule_events_with_a_warning_unless_only_the_states_were_corrected(tmp_path, capsys):
+    record, corrected = entity("-", "pot", "pot", "-"), entity("-", "pot", "cup", "-")
+    (track,) = read_back(tmp_path, {**record, "states": corrected["states"]})
+    assert track.states == ("-", "pot", "cup", "-") and not capsys.readouterr().err
+    for changes in ({"events": corrected["events"]}, {"states": corrected["states"], "within": None}):
+        read_back(tmp_path, {**record, **changes})
+        assert "line 1, entity 'ice': its events and its states differ" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

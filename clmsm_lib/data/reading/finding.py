@@ -126,7 +126,7 @@ def _expanded(value: Any, nodes: dict[str, Any], name: str = "", depth: int = 0)
         return _expanded(value[min(wrapper)], nodes, name, depth + 1)
     if name in (*WORDS["section_fields"], *INGREDIENTS) and "@id" in value and value.keys() <= _REFERENCE:
         value = nodes.get(address := str(value["@id"]), value)
-        if any(isinstance(each, dict | list) for each in value.values()):
+        if len(value) > 9 or any(isinstance(each, dict | list) for each in value.values()):
             nodes.pop(address, None)  # it is used once, so that references cannot make a small text vast
     return {key: _expanded(item, nodes, _key(key), depth + 1) for key, item in value.items()}
 

@@ -29,7 +29,7 @@ def _marked(line: Line, count: int) -> Line:
     """Read what people type for a number, a bullet or a heading. `count` lines come before this one."""
     text = line.text.strip()
     rest = text[loose.end() :] if (loose := _LOOSE_NUMBER.match(text)) else ""
-    if not (COMMAND.match(rest) or rest.endswith(".")):  # "1.5 Cups" is no step
+    if not (COMMAND.match(rest[:60]) or rest.endswith(".")):  # "1.5 Cups" is no step
         rest = without_marker(text)
     number = re.search(r"\d{1,4}", text.removesuffix(rest))
     is_too_high = number and text[0].isdigit() and int(number[0]) > count + 9 and not line.after_gap

@@ -36,7 +36,7 @@ class Line:
 
     @property
     def is_command(self) -> bool:
-        return bool(COMMAND.match(self.text))
+        return bool(COMMAND.match(self.text[:60]))
 
     @property
     def is_sentence(self) -> bool:
