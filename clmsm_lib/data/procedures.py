@@ -180,6 +180,6 @@ def _entries(values: Iterable[tuple[str, Any]], name: str, steps_field: str) -> 
         for place, value in values
         for record in records_in(value, steps_field) or as_record(value)
     )
-    for where, on_one_line in groupby(joined_rows(records), itemgetter(0)):
+    for where, on_one_line in groupby(joined_rows(records, steps_field), itemgetter(0)):
         for number, (_, record) in enumerate(on_one_line, start=1):
             yield entry_from(record, f"{where}, procedure {number}" if number > 1 else where, steps_field)

@@ -200,7 +200,7 @@ def _inside_step(left_out: list[LeftOut], step: Fields) -> list[Any]:
     lists = {name: x for name, x in item.items() if isinstance(x, list | dict) and "text" not in texts}
     known = present(lists, _SECTIONS) or present(texts, [*_WORDINGS, *_SECTIONS, "action", *_LABELS])
     if not known:
-        return [] if item.keys() & {*_WORDINGS, "@type"} else list(_under_own_keys(step))
+        return [] if item.keys() & {*_WORDINGS, *INGREDIENTS, "@type"} else list(_under_own_keys(step))
     chosen = "" if item.get("@type") == "HowToTip" else item[known[0]]
     for name, text in texts.items():
         if " " in text and text is not chosen and _letters(text)[:20] not in _letters(str(chosen)):

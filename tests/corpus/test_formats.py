@@ -218,6 +218,11 @@ def test_each_row_goes_to_its_own_procedure(tmp_path, table, expected):
     assert " ".join(f"{title}:{''.join(map(letters.get, steps))}" for title, _, steps in found) == expected
 
 
+def test_a_named_column_holds_the_step_of_each_row(tmp_path):
+    (tmp_path / "a.csv").write_text(f"step,how\n1,{A}\n2,{B}")
+    assert [found.steps for found in read_procedures(tmp_path / "a.csv", steps_field="how")] == [(A, B)]
+
+
 def zipped(members):
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in members.items():

@@ -131,7 +131,7 @@ def _expanded(value: Any, nodes: dict[str, Any], name: str = "", depth: int = 0)
     return {key: _expanded(item, nodes, _key(key), depth + 1) for key, item in value.items()}
 
 
-def joined_rows(records: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+def joined_rows(records: Iterable[tuple[str, Any]], steps_field: str) -> Iterator[tuple[str, Any]]:
     """The records, with one for each procedure whose steps are a row each. Those rows may be in any order,
     so a temporary database sorts them, and memory does not grow with the table.
     """
@@ -140,6 +140,8 @@ def joined_rows(records: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]
         owner = ""
         for where, row in records:
             if row and _is_one_step(row):
+                if steps_field and _key(steps_field) in row:
+                    row["text"] = row.pop(_key(steps_field))
                 if "procedure" in row and present(row, WORDS["wording_fields"]):
                     row["recipe"] = row.pop("procedure")  # its name, and not its steps
                 owner = _key(normalize("NFKC", str(first_of(row, _OWNERS)))) or owner

@@ -123,6 +123,6 @@ def _find_labels(lines: list[Line]) -> None:
             )
         else:
             is_in_capitals = line.text.isupper() and below.is_sentence and not below.text.isupper()
-            is_label = line.after_gap and not line.depth and (below.marker or is_in_capitals)
+            is_label = line.after_gap and not line.depth and (bool(below.marker) or is_in_capitals)
         if is_label:
             line.marker, line.heading = "", line.heading or LABEL
