@@ -60,12 +60,12 @@ def finetune(
     elif task == "ara":
         system = alignment.aligner(run, start, method, seeds)
         if out is not None and not callable(method):  # what is kept is the model that `align` reads
-            from clmsm_lib.app.aligner_training import matcher
+            from clmsm_lib.app.retraining.aligner import matcher
 
             epochs = run.settings.alignment.pairwise_epochs
             system = replace(system, model=matcher(run.source("ara"), start.weights, epochs, seeds[0]))
     else:
-        from clmsm_lib.app.teaching import own_tracker
+        from clmsm_lib.app.tracking.teaching import own_tracker
 
         system = own_tracker(Path(task), start if encoder else None, run)
 
@@ -97,7 +97,7 @@ def evaluate(
     """
     if task is None:
         return scores_table(_result(each, split, intervals) for each in systems)
-    from clmsm_lib.app.scoring import where_results
+    from clmsm_lib.app.tracking.scoring import where_results
 
     return scores_table(where_results(systems or ["default"], task, split or "dev", intervals))
 

@@ -43,32 +43,21 @@ def flow(record: Record) -> dict[str, Any] | None:
                 bend = f"C{middle:.0f} {before} {middle:.0f} {y} {x:.0f} {y}"
                 yield f"{bend if before else f'M{x:.0f} {y}'}h{widths[state]:.0f}"
 
+    lowest = max(_TOP + _ROW * (len(order) - 1), *(y for own in heights for y in own.values()))
+    lines, boxes = [], []
+    for row, who in enumerate(order):
+        name, colour = _short(entities[who]["name"]), _COLOURS[row % len(_COLOURS)]
+        lines.append((name, _TOP + _ROW * row, colour, "".join(path(who))))
+    for label, first, last, top, bottom in stays:
+        width = round(starts[last] + widths[last] - starts[first]) + 6
+        boxes.append((label, round(starts[first]) - 3, top - 5, width, bottom - top + 10))
     return {
         "width": round(starts[-1]),
-        "height": _ROW * len(order)
-        + _TOP
-        + max(0, max(max(own.values(), default=0) for own in heights) - _ROW * (len(order) - 1) - _TOP),
+        "height": lowest + _ROW,
         "left": round(left) - 6,
         "steps": [(round(x - _BEND / 2), text) for x, text in zip(starts[1:], record["steps"], strict=False)],
-        "lines": [
-            (
-                _short(entities[who]["name"]),
-                _TOP + _ROW * row,
-                _COLOURS[row % len(_COLOURS)],
-                "".join(path(who)),
-            )
-            for row, who in enumerate(order)
-        ],
-        "boxes": [
-            (
-                label,
-                round(starts[first]) - 3,
-                top - 5,
-                round(starts[last] + widths[last] - starts[first]) + 6,
-                bottom - top + 10,
-            )
-            for label, first, last, top, bottom in stays
-        ],
+        "lines": lines,
+        "boxes": boxes,
     }
 
 
@@ -120,5 +109,5 @@ def _stays(
                 found.setdefault((label, min(own), max(own)), []).append(state)
     for (label, top, bottom), states in found.items():
         for _, run in groupby(enumerate(states), lambda pair: pair[1] - pair[0]):
-            first, *_, last = (own := [state for _, state in run])[:1] + own
-            yield label, first, last, top, bottom
+            consecutive = [state for _, state in run]
+            yield label, consecutive[0], consecutive[-1], top, bottom

@@ -39,20 +39,16 @@ class LowestLayers:
 
 class _Roberta(LowestLayers):
     def __init__(self, folder: Path, layers: int) -> None:
-        config, wanted = (
-            read_json(folder / "config.json"),
-            ("embeddings.", *(f"layer.{at}." for at in range(layers))),
-        )
+        config = read_json(folder / "config.json")
+        wanted = ("embeddings.", *(f"layer.{at}." for at in range(layers)))
         with loading(folder):
             self._weights = {
                 own: value.to(best_device(), torch.float32)
                 for name, value in load_file(folder / "model.safetensors").items()
                 if (own := name.removeprefix("roberta.").removeprefix("encoder.")).startswith(wanted)
             }
-            self.table, self.tokenizer = (
-                self._weights["embeddings.word_embeddings.weight"],
-                _Tokenizer(folder),
-            )
+            self.table = self._weights["embeddings.word_embeddings.weight"]
+            self.tokenizer = _Tokenizer(folder)
         self._positions = self._weights["embeddings.position_embeddings.weight"][config["pad_token_id"] + 1 :]
         self._layers, self._config, self.window = wanted[1:], config, len(self._positions)
 
@@ -64,10 +60,8 @@ class _Roberta(LowestLayers):
         return layer_norm(vectors, weight.shape, weight, bias, self._config["layer_norm_eps"])
 
     def __call__(self, ids: Sequence[int]) -> Tensor:
-        kind, heads = (
-            self._weights["embeddings.token_type_embeddings.weight"][0],
-            self._config["num_attention_heads"],
-        )
+        kind = self._weights["embeddings.token_type_embeddings.weight"][0]
+        heads = self._config["num_attention_heads"]
         states = [self._norm("embeddings", self.table[list(ids)] + kind + self._positions[: len(ids)])]
         for layer in self._layers:
             query, key, value = (
@@ -80,9 +74,8 @@ class _Roberta(LowestLayers):
             attended = states[-1] + self._linear(f"{layer}attention.output.dense", context)
             attended = self._norm(f"{layer}attention.output", attended)
             inner = gelu(self._linear(f"{layer}intermediate.dense", attended))
-            states.append(
-                self._norm(f"{layer}output", attended + self._linear(f"{layer}output.dense", inner))
-            )
+            output = attended + self._linear(f"{layer}output.dense", inner)
+            states.append(self._norm(f"{layer}output", output))
         return torch.stack(states)
 
 

@@ -31,7 +31,7 @@ def printable(text: str) -> str:
 
 def page(title: str, body: str) -> str:
     """A page that loads nothing and runs nothing. `title` is text; `body` is HTML, already escaped."""
-    return _template("page.html").render(title=title, body=body)
+    return template("page.html").render(title=title, body=body)
 
 
 def tsv(rows: Iterable[Iterable[object]], delimiter: str = "\t") -> str:
@@ -101,11 +101,8 @@ def _new_chains(record: Record, step: int) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for entity in record["entities"]:
         before, after = entity["within"][step - 1 : step + 1]
-        if (
-            after
-            and after != before
-            and (after != [entity["states"][step]] or step not in events_by_step(entity))
-        ):
+        is_told = after == [entity["states"][step]] and step in events_by_step(entity)
+        if after and after != before and not is_told:
             found.setdefault(" › ".join(after), []).append(entity["name"])
     return found
 
@@ -175,15 +172,9 @@ def grid_page(records: Sequence[Record]) -> str:
 
 def grid_fragment(records: Sequence[Record], named: bool = True) -> str:
     """Its style touches nothing around it, so it can stand in a notebook."""
-    helpers = {
-        "name_of": _name,
-        "phrase": phrase,
-        "likeness": likeness,
-        "flow": flow,
-        "ABSENT": ABSENT,
-        "UNKNOWN": UNKNOWN,
-    }
-    return _template("grid.html").render(records=records, named=named, **helpers)
+    helpers = {"name_of": _name, "phrase": phrase, "likeness": likeness, "flow": flow}
+    states = {"ABSENT": ABSENT, "UNKNOWN": UNKNOWN}
+    return template("grid.html").render(records=records, named=named, **helpers, **states)
 
 
 def _name(record: Record) -> str:
@@ -191,11 +182,17 @@ def _name(record: Record) -> str:
 
 
 @cache
-def _template(name: str) -> Any:
-    """From `templates/`. It escapes every value that it is given."""
-    from jinja2 import Environment, PackageLoader
+def template(name: str) -> Any:
+    """From `templates/`. One of HTML escapes every value that it is given."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-    layout: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
-    environment = Environment(loader=PackageLoader(__package__), autoescape=True, **layout)
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=select_autoescape(),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
     environment.filters["events_by_step"] = events_by_step
     return environment.get_template(name)

@@ -10,15 +10,16 @@ import pytest
 from safetensors.torch import load_file
 
 from clmsm_lib import Grid, InputError, Procedure, Track
-from clmsm_lib.app.adapter_training import Answers, merged, train_on_answers
+from clmsm_lib.app import labelled
 from clmsm_lib.app.labelled import labelled_grids
-from clmsm_lib.app.proposal import load_proposer, proposal_scores, save_proposer, train_proposer
-from clmsm_lib.app.retraining import retrain
-from clmsm_lib.app.settings import Course, ProposalSettings
-from clmsm_lib.config import Optimiser, Speed, assignments
-from clmsm_lib.data.propara import Label, worker_grid
-from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages import tracking
+from clmsm_lib.app.retraining import adapters, ensemble, retrain
+from clmsm_lib.app.retraining.adapters import Schedule, merged, train_adapters, worker_grid
+from clmsm_lib.app.retraining.proposer import proposal_scores, train_proposer
+from clmsm_lib.app.settings import BestSettings, best_settings
+from clmsm_lib.app.stored import save_head
+from clmsm_lib.app.tracking.proposal import FORMAT, ProposerConfig, load_proposer
+from clmsm_lib.config import Rates, Speed, assignments
+from clmsm_lib.data.propara import Label
 from clmsm_lib.tracking.adapters import Adapters
 from clmsm_lib.tracking.reading import Reading, full_example
 from clmsm_lib.tracking.stored import adapted_tracker, load_tracker, save_tracker
@@ -63,12 +64,9 @@ def test_merged_steps_keep_the_states_between_them():
 
 
 def test_adapters_learn_a_grid_and_are_stored_without_their_base(tiny_encoder, tmp_path):
-    adapters = Adapters(base=str(tiny_encoder), rank=2, frozen_layers=1)
-    model, course = (
-        adapted_tracker(adapters, seed=0),
-        Course(epochs=1, optimiser=Optimiser(learning_rate=3e-3)),
-    )
-    train_on_answers(model, [Answers(GOLD, [GOLD])] * 60, course, Speed(), 0, tmp_path, lambda _: 0.0)
+    model = adapted_tracker(Adapters(base=str(tiny_encoder), rank=2, frozen_layers=1), seed=0)
+    schedule = Schedule(Rates(learning_rate=3e-3), epochs=1)
+    train_adapters(model, [(GOLD, [GOLD])] * 60, schedule, Speed(), 0, tmp_path, lambda _: 0.0)
     save_tracker(model, tmp_path / "kept", {})
     assert sorted(file.name for file in (tmp_path / "kept").iterdir()) == ["clmsm.json", "heads.safetensors"]
     loaded = load_tracker(tmp_path / "kept")
@@ -82,16 +80,17 @@ def test_adapters_learn_a_grid_and_are_stored_without_their_base(tiny_encoder, t
 
 
 def test_the_proposer_learns_what_changes_and_keeps_it_when_saved(tiny_encoder, tmp_path):
-    labelled = Grid(STORY, (*GOLD.tracks, Track("oven", ("?",) * 4)))
-    settings = ProposalSettings(base=str(tiny_encoder), layers=1, epochs=120)
-    save_proposer(train_proposer([labelled], settings, Speed(), tmp_path), tmp_path, {})
+    grid = Grid(STORY, (*GOLD.tracks, Track("oven", ("?",) * 4)))
+    config = ProposerConfig(base=str(tiny_encoder), layers=1)
+    head = train_proposer([grid], config, 120, Speed(), tmp_path).head
+    save_head(head, FORMAT, {"settings": config.model_dump()}, tmp_path)
     propose = load_proposer(tmp_path)
     assert propose(STORY) == ("water", "steam")
     assert propose(Procedure(("...",))) == ()
 
     (tmp_path / "head.safetensors").write_bytes(b"cut short")
     with pytest.raises(InputError, match=r"damaged\. Copy or train the entity proposer"):
-        load_proposer.__wrapped__(tmp_path)
+        load_proposer(tmp_path)
 
 
 def test_proposals_are_scored_by_their_last_words():
@@ -129,11 +128,21 @@ def test_the_first_stored_format_of_each_tracker_opens(tmp_path, monkeypatch):
     assert proposer.head.scores(*proposer.read(procedure))[0].item() == pytest.approx(-11.964, abs=1e-2)
 
 
-def test_retraining_writes_a_tracker_its_card_and_its_scores(tiny_encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(tracking, "labelled_grids", lambda *which: labelled_grids(*which)[::16])
-    member = {"adapters": {"base": str(tiny_encoder), "frozen_layers": 1}, "epochs": 1, "propara_passes": 1}
-    best = {"default": member, "ensemble": {"large": member, "default_seeds": 2, "draws": 4}}
-    run = Run.open("smoke", ["name=retraining", *assignments(best, "best.")])
+@pytest.fixture
+def run(smoke, monkeypatch):
+    """Retraining on the tiny encoder, with few procedures, members and draws."""
+
+    def briefly(model, examples, *others):
+        return train_adapters(model, examples[:12], *others)
+
+    monkeypatch.setattr(labelled, "labelled_grids", lambda *which: labelled_grids(*which)[::16])
+    monkeypatch.setattr(adapters, "train_adapters", briefly)
+    monkeypatch.setattr(ensemble, "_SMALL_MEMBERS", 1)
+    monkeypatch.setattr(ensemble, "_DRAWS", 4)
+    return smoke.set("name=retraining", "best.base=tiny")
+
+
+def test_retraining_writes_a_tracker_its_card_and_its_scores(run, tiny_encoder, tmp_path):
     scores = retrain(run, "default", tmp_path / "made", publishing=False)["model-labelled procedures, test"]
     assert (
         f"| model-labelled procedures, test | {scores['f1']:.1f} ["
@@ -149,8 +158,23 @@ def test_retraining_writes_a_tracker_its_card_and_its_scores(tiny_encoder, tmp_p
         retrain(run, "default", None, publishing=True)
 
 
+def test_retraining_writes_the_proposer_and_its_card(run, tmp_path):
+    scores = retrain(run, "entities", tmp_path, publishing=False)["built-in sample, dev"]
+    row = f"| built-in sample, dev | {scores['precision']} | {scores['recall']} |"
+    assert row in (tmp_path / "MODEL_CARD.md").read_text()
+    assert load_proposer(tmp_path)(STORY)
+
+
+def test_one_setting_changes_alone_and_an_unknown_one_is_refused(smoke):
+    changed = best_settings(smoke.set("best.own_data.optimiser.learning_rate=0.5").settings).own_data
+    assert (changed.optimiser.learning_rate, changed.optimiser.head_learning_rate) == (0.5, 5e-4)
+    assert len(list(assignments(BestSettings().model_dump()))) <= 10
+    with pytest.raises(InputError, match=r"best\.decoding: there is no such setting"):
+        best_settings(smoke.set("best.decoding.slope=2").settings)
+
+
 def test_retraining_the_world_model_names_a_base_that_cannot_be_loaded(tiny_encoder, smoke, tmp_path):
     base = shutil.copytree(tiny_encoder, tmp_path / "base")
     (base / "config.json").write_text('{"model_type": "unheard-of"}')
     with pytest.raises(InputError, match="no model that can be loaded"):
-        retrain(smoke.set(f"best.world.base={base}"), "world", None, publishing=False)
+        retrain(smoke.set(f"best.base={base}"), "world", None, publishing=False)

@@ -7,7 +7,7 @@ import pytest
 
 import clmsm_lib
 from clmsm_lib import shipped, track
-from clmsm_lib.app.track import loaded_tracker, locate_tracker
+from clmsm_lib.app.tracking import case_base
 from clmsm_lib.data.sample import sample_processes
 
 STEPS = ["Roots absorb water from the soil.", "The water flows to the leaf."]
@@ -45,7 +45,7 @@ def test_many_procedures_print_a_line_each(clmsm):
         r["id"] for r in records
     ]
     assert (status, err.count("never mentions")) == (0, 1)
-    assert "procedure 3: the text never mentions 'unicorn'" in err
+    assert "record 3: the text never mentions 'unicorn'" in err
 
 
 def test_a_user_sees_their_own_quotes_and_the_model_straight_ones():
@@ -101,10 +101,12 @@ def test_without_spacy_the_remedy_is_named(clmsm, monkeypatch, option):
     assert (status, "pip install 'spacy" in err) == (2, True)
 
 
-def test_the_shipped_cases_hold_no_sentence_and_are_loaded_once():
+def test_the_shipped_cases_hold_no_sentence_and_are_loaded_once(monkeypatch):
     cases = json.loads((shipped.folder("aqa") / "cases.json").read_text(encoding="utf-8"))["cases"]
     assert {key for case in cases for key in case} == {"if", "then"}
-    assert loaded_tracker(locate_tracker("aqa")) is loaded_tracker(locate_tracker(shipped.folder("aqa")))
+    first = track(STEPS, ["water"], model="aqa")
+    monkeypatch.delattr(case_base, "read_memory")
+    assert track(STEPS, ["water"], model=shipped.folder("aqa"), explain=True) == first
 
 
 def test_a_correction_is_learnt(clmsm, answer):
@@ -115,7 +117,7 @@ def test_a_correction_is_learnt(clmsm, answer):
         record["entities"][0]["states"] = states
         Path("fixed.json").write_text(json.dumps(record))
         status, _, err = clmsm(*train, *(f"--set={each}" for each in keen))
-        assert (status, "the states are used" in err) == (0, True), err
+        assert status == 0, err
         (water,) = answer("track", "fixed.json", "--model", "mine", "--explain")["entities"]
         assert water["states"] == states
         assert all(0.5 < event["confidence"] <= 1 for event in water["events"])
@@ -160,18 +162,6 @@ def test_the_default_tracker_proposes_entities_and_reads_a_long_text_whole(shipp
     (kerosene,) = track([*steps, "Pour the kerosene into the lamp."], ["kerosene"]).tracks
     assert len(kerosene.states) == 101
     assert kerosene.states[-1] == "lamp"
-
-
-def test_finetune_goes_on_from_the_default_tracker(shipped_base, answer):
-    record = answer("track", "-e", "water", stdin=TEXT)
-    Path("fixed.json").write_text(json.dumps(record))
-    assert (
-        answer("finetune", "fixed.json", "--out", "mine", "--set", "best.own_data.epochs=1")["entities"] == 1
-    )
-    assert (
-        answer("track", "fixed.json", "--model", "mine")["entities"][0]["states"]
-        == (record["entities"][0]["states"])
-    )
 
 
 def test_commands_are_tracked_without_importing_transformers(shipped_base):

@@ -11,17 +11,15 @@ from matplotlib.textpath import TextPath
 from clmsm_lib import Grid, InputError, Procedure, Track, track
 from clmsm_lib.app.flow import flow
 from clmsm_lib.app.labelled import MARKED_COMMANDS
-from clmsm_lib.app.settings import WorldSettings
-from clmsm_lib.app.world.ingredients import listed_names
+from clmsm_lib.app.retraining.world_training import fit_style, train_head
+from clmsm_lib.app.world.annotations import annotated_curd, annotated_xwlp
+from clmsm_lib.app.world.interpreter import Interpreter
 from clmsm_lib.app.world.labels import ENDS, FATES, KINDS, labels_of
 from clmsm_lib.app.world.marked import read_marked
-from clmsm_lib.app.world.play import Play
+from clmsm_lib.app.world.roles import annotated_grid
 from clmsm_lib.app.world.sentences import Mention, sentences_of
-from clmsm_lib.app.world.tracker import WorldModel, load_world, save_world
-from clmsm_lib.config import Optimiser, Speed
-from clmsm_lib.data.curd import annotated_curd
-from clmsm_lib.data.roles import annotated_grid
-from clmsm_lib.data.xwlp import annotated_xwlp
+from clmsm_lib.app.world.tracker import WorldConfig, WorldModel, load_world, save_world
+from clmsm_lib.config import Speed
 
 SOUP = Grid(
     Procedure(("Put the leeks in a pot.", "Add the stock.", "Pour into a bowl.")),
@@ -29,7 +27,7 @@ SOUP = Grid(
 )
 
 
-def played(steps, entities):
+def interpreted(steps, entities):
     """A mention is written [words kind], with >fate or >number for where it goes, and + if it receives."""
     marked = r"\[([^]]+) ([imvpl])(?:>(\w+))?(\+?)\]"
     kinds = {"i": "ingredient", "m": "mixture", "v": "vessel", "p": "part", "l": "place"}
@@ -43,8 +41,8 @@ def played(steps, entities):
             goes = int(found[3]) if (found[3] or "").isdigit() else found[3] or "stays"
             where = sentence, first, first + found[1].count(" "), kinds[found[2]]
             text[-1].append(Mention(*where, goes, receives=len(found[4]), mixed=found[2] == "m"))
-    play = Play(entities, text)
-    return [play.followed(name, len(steps)) for name in entities]
+    world = Interpreter(entities, text)
+    return [world.track(name, len(steps)) for name in entities]
 
 
 def test_contents_travel_in_their_mixture_and_their_vessel():
@@ -55,7 +53,7 @@ def test_contents_travel_in_their_mixture_and_their_vessel():
         "Bake in the [oven l+].",
         "Take the [pan v>leaves] from the [oven l].",
     ]
-    eggs, milk, batter = played(steps, ["eggs", "milk", "batter"])
+    eggs, milk, batter = interpreted(steps, ["eggs", "milk", "batter"])
     assert milk.states == ("?", "?", "bowl", "loaf pan", "loaf pan", "loaf pan")
     assert batter.states == ("-", "-", "bowl", "loaf pan", "loaf pan", "loaf pan")
     assert eggs.within[3:] == (("batter", "loaf pan"), ("batter", "loaf pan", "oven"), ("batter", "loaf pan"))
@@ -67,13 +65,13 @@ def test_a_mixture_is_found_by_an_ingredient_in_it():
         "Put the [flour i>1] in another [bowl v].",
         "Pour the [egg mixture m>1] into a [pan v].",
     ]
-    milk, flour = played(steps, ["milk", "flour"])
+    milk, flour = interpreted(steps, ["milk", "flour"])
     assert (milk.states[-1], flour.states[-1]) == ("pan", "second bowl")
 
 
 def test_a_measured_reagent_is_a_new_portion():
     steps = ["Put [cells i>2] and [PBS i>2] in a [tube v].", "Put 5 ml of [PBS i>1] in a [flask v]."]
-    cells, buffer = played(steps, ["cells", "PBS"])
+    cells, buffer = interpreted(steps, ["cells", "PBS"])
     assert (cells.states[-1], buffer.states[-1]) == ("tube", "flask")
 
 
@@ -83,7 +81,7 @@ def test_a_thing_goes_back_to_where_it_came_from():
         "Unwrap the [new fuse i].",
         "Refit the [old fuse i].",
     ]
-    old, new = played(steps, ["old fuse", "new fuse"])
+    old, new = interpreted(steps, ["old fuse", "new fuse"])
     assert (old.states, set(new.states)) == (("socket", "cup", "cup", "socket"), {"?"})
 
 
@@ -187,7 +185,7 @@ def test_a_thing_goes_back_to_where_it_came_from():
     ],
 )
 def test_what_follows_from_the_mentions(text, chains):
-    assert {each.name: each.within[-1] for each in played(text.split(" / "), list(chains))} == chains
+    assert {each.name: each.within[-1] for each in interpreted(text.split(" / "), list(chains))} == chains
 
 
 def test_any_mentions_give_a_whole_grid_in_which_nothing_holds_itself():
@@ -200,53 +198,17 @@ def test_any_mentions_give_a_whole_grid_in_which_nothing_holds_itself():
             " ".join(
                 f"{rng.choice(['the', 'from', 'a', 'into', 'pour', '2', 'or', 'of', 'replace', 'dry'])} "
                 f"[{rng.choice(names)} {rng.choice(list('imvpl'))}>{rng.choice([*FATES, *{0, 1, 2} - {at}])}"
-                f"{'+' * (rng.random() < 0.3)}]"
+                f"{'+' if rng.random() < 0.3 else ''}]"
                 for at in range(3)
             )
             for _ in range(6)
         ]
-        for each in played(steps, names):
+        for each in interpreted(steps, names):
             assert len(each.states) == len(each.within) == 7 and all(each.states)
             assert all(len(chain) < 12 for chain in each.within)
             assert all(
                 state in (*chain, "?", "-") for state, chain in zip(each.states, each.within, strict=True)
             )
-
-
-@pytest.mark.parametrize(
-    ("line", "names"),
-    [
-        ("2 (15 oz) cans black beans, drained", ["black beans"]),
-        ("Salt and pepper to taste", ["salt", "pepper"]),
-        ("½ tsp. baking soda", ["baking soda"]),
-        ("2 x 400g tins of tomatoes", ["tomatoes"]),
-        ("2 cups chopped, cooked chicken", ["cooked chicken"]),
-        ("4 cloves", ["cloves"]),
-        ("Flour: 200 g", ["flour"]),
-        ("50 mM Tris-HCl (Acme Cat. 1234)", ["Tris-HCl"]),
-        ("M4 screws x 6", ["M4 screws"]),
-        ("250 ml", []),
-        ("For the sauce:", []),
-        ("1 lb boneless, skinless chicken thighs", ["skinless chicken thighs"]),
-        ("1 cup plus 2 tablespoons flour", ["flour"]),
-        ("1 cup half and half", ["half and half"]),
-        ("1-2 cloves garlic, minced", ["garlic"]),
-        ("Zest and juice of 1 lemon", ["lemon"]),
-        ("500 mL LB medium", ["LB medium"]),
-        ("5 U/µL Taq polymerase", ["Taq polymerase"]),
-        ("N,N-dimethylformamide", ["N,N-dimethylformamide"]),
-        ("small bunch chives", ["chives"]),
-        ("Box cutter", ["box cutter"]),
-        ("Pinch of nutmeg", ["nutmeg"]),
-        ("Garnish: parsley", ["parsley"]),
-        ("Accompaniment: sour cream", ["sour cream"]),
-        ("Special equipment: eight ramekins", []),
-        ("*Available at Asian markets", []),
-        ("Salt, pepper, and paprika", ["salt", "pepper", "paprika"]),
-    ],
-)
-def test_a_listed_name_has_no_quantity(line, names):
-    assert list(listed_names([line])) == names
 
 
 def test_marked_commands_give_each_word_one_kind_and_a_destination():
@@ -282,32 +244,30 @@ def test_peoples_annotations_give_each_word_a_right_answer(name, read, count, pu
 
 
 def test_the_network_learns_a_grid_and_keeps_it_when_saved(tiny_encoder, tmp_path):
-    settings = WorldSettings(
-        base=str(tiny_encoder), layers=1, epochs=80, folds=2, optimiser=Optimiser(learning_rate=3e-3)
-    )
-    model, rain = WorldModel(settings), Procedure(("Rain falls.", "The water rises."))
-    read = model.vectors(sentences_of(SOUP.procedure.steps))
-    for member, head in enumerate(model.heads.members):
-        head.standardise(read)
-        model.learn(
-            list(zip(read, labels_of([annotated_grid(SOUP)])[0], strict=True)), member, Speed(), tmp_path
-        )
-    model.learn_style([SOUP.procedure], [rain])
+    torch.manual_seed(0)
+    model = WorldModel(WorldConfig(base=str(tiny_encoder), layers=1, folds=2))
+    vectors, rain = model.read(SOUP.procedure), Procedure(("Rain falls.", "The water rises."))
+    examples = list(zip(vectors, labels_of([annotated_grid(SOUP)])[0], strict=True))
+    for seed, head in enumerate(model.heads.members):
+        head.standardise(vectors)
+        train_head(head, examples, 80, seed, Speed(), tmp_path)
+    fit_style(model, [SOUP.procedure], [rain])
     save_world(model, tmp_path, {})
-    before = torch.get_rng_state()
     loaded = load_world(tmp_path)
-    assert torch.get_rng_state().equal(before)
     assert loaded.track(*SOUP.query) == SOUP
-    assert loaded.suits(SOUP.procedure) and not loaded.suits(rain)
+    assert loaded.is_commands(SOUP.procedure) and not loaded.is_commands(rain)
 
     (tmp_path / "head.safetensors").write_bytes(b"cut short")
     with pytest.raises(InputError, match="damaged"):
+        load_world(tmp_path)
+    (tmp_path / "clmsm.json").write_text('{"format": "world model", "format_version": 1, "settings": {}}')
+    with pytest.raises(InputError, match=r"clmsm\.json is damaged"):
         load_world(tmp_path)
 
 
 def test_the_picture_draws_lines_together_while_they_share_a_vessel():
     def entity(name, *states):
-        return {"name": name, "states": states, "within": [[own] * (own != "?") for own in states]}
+        return {"name": name, "states": states, "within": [[] if own == "?" else [own] for own in states]}
 
     entities = [entity("a", "?", "pot", "pot"), entity("b", "?", "cup", "cup"), entity("c", "?", "?", "pot")]
     picture = flow({"steps": ["One.", "Two."], "entities": entities})

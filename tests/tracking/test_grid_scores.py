@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.special import expit, log_softmax, softmax
 
 from clmsm_lib import Grid, Procedure, Track
-from clmsm_lib.app.consensus import consensus
-from clmsm_lib.app.track import by_sentence
+from clmsm_lib.app.retraining.ensemble import consensus
+from clmsm_lib.app.tracking.trackers import by_sentence
 from clmsm_lib.metrics.calibration import fit_calibration
 from clmsm_lib.tracking import decoding as d
 from clmsm_lib.tracking.decoding import Decoding, GridScores, decode

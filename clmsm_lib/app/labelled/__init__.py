@@ -10,12 +10,9 @@ from pathlib import Path
 from clmsm_lib.data.grids import read_grids
 from clmsm_lib.procedure import Grid
 
-MARKED_COMMANDS = Path(__file__).with_name("marked_commands.txt")
-
-
-def labelled_file(split: str, name: str) -> Path:
-    return Path(__file__).with_name(f"{name}.{split}.jsonl")
+FOLDER = Path(__file__).parent
+MARKED_COMMANDS, MARKED_ACTIONS = FOLDER / "marked_commands.txt", FOLDER / "marked_actions.txt"
 
 
 def labelled_grids(split: str, name: str) -> list[Grid]:
-    return read_grids(labelled_file(split, name))
+    return read_grids(FOLDER / f"{name}.{split}.jsonl")

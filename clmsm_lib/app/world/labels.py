@@ -11,15 +11,15 @@ from typing import get_args
 
 import numpy as np
 
+from clmsm_lib.app.world.roles import STUFF, Annotated, Fate, Kind, Role
 from clmsm_lib.app.world.sentences import Sentence, sentences_of
-from clmsm_lib.data.roles import STUFF, Annotated, Fate, Kind, Role
 from clmsm_lib.tracking.text import is_content, keys_of
 
 KINDS: tuple[Kind | None, ...] = (None, *get_args(Kind))
 FATES: tuple[Fate, ...] = get_args(Fate)
 ENDS = (None, "receives", "gives")
 """A thing may receive what the sentence leaves understood ("Pour into the pan"), or be a source."""
-_USUALLY_A_THING = 0.25  # the share of a word's occurrences that annotations name
+_OFTEN_NAMED = 0.25  # the share of a word's occurrences that annotations name
 _TOWARDS = frozenset(("into", "onto", "over", "on", "to", "between"))
 
 Named = dict[int, tuple[str, Sequence[Kind]]]
@@ -48,25 +48,19 @@ def labels_of(procedures: Sequence[Annotated], partial: bool = False) -> list[li
     In `partial` ones, such as a user's, any word may name a thing, or be the place that a vessel is put in.
     """
     texts = [sentences_of(each.procedure.steps) for each in procedures]
-    found = [
-        [(sentence, roles := each.steps[sentence.step], _named(sentence, roles)) for sentence in text]
-        for each, text in zip(procedures, texts, strict=True)
-    ]
-    seen = Counter(key for text in texts for sentence in text for key in sentence.keys)
-    heads = Counter(
-        sentence.keys[at]
-        for own in found
-        for sentence, _, words in own
-        for at in words
-        if words[at] != words.get(at + 1)
-    )
-    things = {key for key, count in heads.items() if count >= _USUALLY_A_THING * seen[key]}
+    named, seen, heads = [], Counter[str](), Counter[str]()
+    for each, text in zip(procedures, texts, strict=True):
+        named.append([_named(sentence, each.steps[sentence.step]) for sentence in text])
+        for sentence, words in zip(text, named[-1], strict=True):
+            seen.update(sentence.keys)
+            heads.update(sentence.keys[at] for at in words if words[at] != words.get(at + 1))
+    things = None if partial else {key for key, count in heads.items() if count >= _OFTEN_NAMED * seen[key]}
     labels = []
-    for own in found:
-        in_step: dict[int, set[str]] = defaultdict(set)
-        for sentence, _, words in own:
+    for each, text, own in zip(procedures, texts, named, strict=True):
+        pairs, in_step = list(zip(text, own, strict=True)), defaultdict[int, set[str]](set)
+        for sentence, words in pairs:
             in_step[sentence.step].update(key for key, _ in words.values())
-        labels.append([_labels(*each, in_step[each[0].step], None if partial else things) for each in own])
+        labels.append([_labels(s, each.steps[s.step], words, in_step[s.step], things) for s, words in pairs])
     return labels
 
 
@@ -82,9 +76,8 @@ def _named(sentence: Sentence, roles: Mapping[str, Role]) -> Named:
                     continue
                 if heads or ("ingredient" in kinds and first and not sentence.keys[last].endswith("ed")):
                     last = heads[-1] if heads else last
-                    runs.append(
-                        ((not heads, first - last, kinds == ("mixture",), order), first, last, key, kinds)
-                    )
+                    rank = not heads, first - last, kinds == ("mixture",), order
+                    runs.append((rank, first, last, key, kinds))
     named: Named = {}
     for (headless, *_), first, last, key, kinds in sorted(runs):
         is_found = headless and any(key == other for other, _ in named.values())
@@ -114,17 +107,15 @@ def _directed(
     """CURD says which foods are mixed, and not which of them moves. A preposition shows that."""
     roles = dict(roles)
     for key, own in words.items():
-        if not (host := roles[key]).meets or any(
-            other not in host.meets for other in host.into if other in words
-        ):
+        host = roles[key]
+        if not host.meets or any(other not in host.meets for other in host.into if other in words):
             continue
         if not _is_goal(sentence, own):
             is_added = words.keys().isdisjoint(host.meets) and "starts" not in host.fates
             roles[key] = replace(host, fates=["joins"]) if is_added else host
         else:
-            roles |= {
-                other: replace(roles[other], into=[key], fates=["joins"], meets=()) for other in host.meets
-            }
+            for other in host.meets:
+                roles[other] = replace(roles[other], into=[key], fates=["joins"], meets=())
             roles[key] = replace(host, into=(), fates=["stays"])
     return roles
 
@@ -147,16 +138,12 @@ def _labels(
     for at, (key, _) in sorted(named.items()):
         words[key].append(at)
     roles = _directed(sentence, roles, words)
-    unsure = [
-        at
-        for at, key in enumerate(sentence.keys)
-        if at not in named and at and (things is None or key in things)
-    ]
-    unsure = [
-        at
-        for at in unsure
-        if not _is_verb(sentence, at) or sentence.keys[at + 1 : at + 2] in ((",",), (".",))
-    ]
+
+    def may_be_thing(at: int) -> bool:
+        is_noun = not _is_verb(sentence, at) or sentence.keys[at + 1 : at + 2] in ((",",), (".",))
+        return is_noun and (things is None or sentence.keys[at] in things)
+
+    unsure = [at for at in range(1, size) if at not in named and may_be_thing(at)]
     labels.kinds[[at for at in range(size) if at not in named and at not in unsure], 1:] = False
     labels.kinds[[at - 1 for at in unsure if at - 1 not in named and _is_modifier(sentence, at - 1)]] = True
     # Annotations often miss a move to a vessel, or know the vessel by another name than the sentence's.

@@ -10,8 +10,8 @@ import numpy as np
 
 from clmsm_lib.app.world.labels import FATES, KINDS
 from clmsm_lib.app.world.network import Scores
+from clmsm_lib.app.world.roles import STUFF, Fate, Kind
 from clmsm_lib.app.world.sentences import GENERAL, LISTING, Mention, Sentence, content_of, words
-from clmsm_lib.data.roles import STUFF, Fate, Kind
 from clmsm_lib.procedure import aliases
 from clmsm_lib.tracking.text import is_content
 
@@ -38,19 +38,17 @@ def mentions_of(sentence: Sentence, chances: Scores, weights: Mapping[str, float
     heads = [run[-1] - (len(run) > 1 and _is_label(sentence, run[-1])) for run in runs]
     kinds = [_kind(chances.kinds[head]) for head in heads]
     for at in range(len(runs)):
-        kinds[at] = "place" if _is_stand(sentence, runs[: at + 1], kinds[: at + 1]) else kinds[at]
+        if _is_stand(sentence, runs[: at + 1], kinds[: at + 1]):
+            kinds[at] = "place"
     for run, kind, before in zip(runs, kinds, [[-1], *runs], strict=False):
-        run[:0] = _modifiers(sentence, before[-1] + 1, run[0]) if kind == "vessel" else ()
+        if kind == "vessel":
+            run[:0] = _modifiers(sentence, before[-1] + 1, run[0])
     mentions, carried = [], dict[int, float]()
-    for number, (run, kind, listed) in enumerate(
-        zip(runs, kinds, _lists(sentence, runs, kinds), strict=True)
-    ):
-        last = heads[number]
+    for run, last, kind, listed in zip(runs, heads, kinds, _lists(sentence, runs, kinds), strict=True):
         row = chances.goes[[heads[at] for at in listed]].mean(0)
         options: dict[Any, float] = dict(zip(FATES, row.tolist(), strict=False))
-        options |= {
-            at: float(row[len(FATES) :][own].sum()) for at, own in enumerate(runs) if at not in listed
-        }
+        pointers = row[len(FATES) :]
+        options |= {at: float(pointers[own].sum()) for at, own in enumerate(runs) if at not in listed}
         stays = options.pop("stays")
         goes, *others = sorted(options, key=options.__getitem__, reverse=True)
         if stays > sum(options.values()) or (goes == "ends" and options[goes] < 0.5):
@@ -93,7 +91,9 @@ def _is_stand(sentence: Sentence, runs: list[list[int]], kinds: list[Kind]) -> b
 def _nearer(mentions: list[Mention], number: int) -> Fate | int:
     """In `melt it in a bowl over a pan`, the bowl goes to the pan, and the stuff only to the bowl."""
     own = mentions[number]
-    for at in range(number + 1, own.goes) if isinstance(own.goes, int) and own.kind in STUFF else ():
+    if not (isinstance(own.goes, int) and own.kind in STUFF):
+        return own.goes
+    for at in range(number + 1, own.goes):
         if mentions[at].kind == "vessel" and {"in", "into"}.intersection(mentions[at].before(3)):
             return at if mentions[at].goes == own.goes else own.goes
     return own.goes
@@ -110,9 +110,8 @@ def _runs(sentence: Sentence, nothing: np.ndarray, weights: Mapping[str, float])
 
     things = [*map(is_thing, range(len(nothing))), False]
     for at, key in enumerate(sentence.keys):
-        things[at] |= (
-            at > 0 and things[at - 1] and (_is_label(sentence, at) or (key in _INSIDE and things[at + 1]))
-        )
+        if at > 0 and things[at - 1] and (_is_label(sentence, at) or (key in _INSIDE and things[at + 1])):
+            things[at] = True
     for at in range(len(nothing) - 2, 0, -1):  # a decimal number is in a name whole, or not at all
         if re.match(r"\d+[.,/]\d", sentence.phrase(at - 1, at + 1)):
             things[at - 1] = things[at] = things[at + 1]
@@ -126,9 +125,8 @@ def _modifiers(sentence: Sentence, start: int, first: int) -> range:
         key = sentence.keys[at]
         if key in _ARTICLES:
             return range(at + 1, first)
-        if key.endswith(("ed", "ly")) or not (
-            is_content(key) or (key == "." and sentence.keys[at - 1].isdigit())
-        ):
+        is_in_name = is_content(key) or (key == "." and sentence.keys[at - 1].isdigit())
+        if key.endswith(("ed", "ly")) or not is_in_name:
             return range(at + 1 if key.endswith("ed") else first, first)
     return range(0)
 
@@ -138,10 +136,8 @@ def _lists(sentence: Sentence, runs: list[list[int]], kinds: list[Kind]) -> list
     lists: list[list[int]] = []
     for at, run in enumerate(runs):
         between = sentence.keys[runs[at - 1][-1] + 1 : run[0]]
-        is_listed = (
-            at and kinds[at] == kinds[at - 1] == "ingredient" and between and LISTING.issuperset(between)
-        )
-        lists.append(lists[-1] if is_listed else [])
+        follows_ingredient = at > 0 and kinds[at] == kinds[at - 1] == "ingredient"
+        lists.append(lists[-1] if follows_ingredient and between and LISTING.issuperset(between) else [])
         lists[-1].append(at)
     return lists
 
@@ -164,9 +160,8 @@ def _is_label(sentence: Sentence, at: int) -> bool:
     """As in `tube A`, and in `into tube 2.`, but not in `stir the sauce 2 minutes`."""
     word = sentence.phrase(at, at)
     if word.isdigit():
-        return not any(map(is_content, sentence.keys[at + 1 : at + 2])) and not any(
-            map(str.isdigit, sentence.keys[at + 2 : at + 3])
-        )
+        following, after_that = (*sentence.keys[at + 1 : at + 3], "", "")[:2]
+        return not (is_content(following) or after_that.isdigit())
     return len(word) == 1 and word.isupper()
 
 

@@ -1,8 +1,7 @@
 """The network that reads what a sentence does: a small head over the lowest layers of a frozen encoder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -40,10 +39,8 @@ class WordVectors:
             vectors, start = self.encoder([*window, self.tokenizer.sep_token_id]).mean(0), 1
             for at in group:
                 ends = np.array([end - 1 for _, end in encoded["offset_mapping"][at]])
-                edges = np.searchsorted(ends, np.array(text[at].ranges) + np.array([1, 0])).clip(
-                    max=len(ends) - 1
-                )
-                found.append(vectors[start + edges].mean(1))
+                edges = np.searchsorted(ends, np.array(text[at].ranges) + np.array([1, 0]))
+                found.append(vectors[start + edges.clip(max=len(ends) - 1)].mean(1))
                 start += len(ends)
         return found
 
@@ -51,15 +48,12 @@ class WordVectors:
     def style(self, text: Sequence[Sentence]) -> Tensor:
         """[2H + 1]: the mean embedding of the sentences' first tokens, that of all tokens, and a constant."""
         ids, table = self.tokens(text)["input_ids"], self.encoder.table
-        first, every = (
-            table[[token for own in ids for token in own[:1]]],
-            table[[token for own in ids for token in own]],
-        )
+        first = table[[token for own in ids for token in own[:1]]]
+        every = table[[token for own in ids for token in own]]
         return torch.cat([first.mean(0), every.mean(0), table.new_ones(1)])
 
 
-@dataclass(frozen=True)
-class Scores:
+class Scores(NamedTuple):
     """Log-probabilities, in the shapes of `Labels`, for one sentence or with a first axis for many."""
 
     kinds: Any
@@ -92,13 +86,10 @@ class ActionHead(nn.Module):
     def scores(self, sentences: Sequence[Tensor]) -> Scores:
         lengths = [len(each) for each in sentences]
         words = self.read((torch.cat(list(sentences)) - self.centre) / self.spread).split(lengths)
-        ahead, behind = (
-            pad_sequence(own, batch_first=True) for own in (list(words), [w.flip(0) for w in words])
-        )
-        at, sizes = (
-            torch.arange(ahead.shape[1], device=ahead.device),
-            torch.tensor(lengths, device=ahead.device),
-        )
+        ahead = pad_sequence(list(words), batch_first=True)
+        behind = pad_sequence([each.flip(0) for each in words], batch_first=True)
+        at = torch.arange(ahead.shape[1], device=ahead.device)
+        sizes = torch.tensor(lengths, device=ahead.device)
         turned = (sizes[:, None] - 1 - at).clamp(min=0)[..., None]
         context = torch.cat(
             [self.forwards(ahead)[0], self.backwards(behind)[0].take_along_dim(turned, 1)], -1
@@ -116,8 +107,7 @@ class ActionHead(nn.Module):
     def forward(self, batch: Sequence[tuple[Tensor, Labels]]) -> dict[str, Tensor]:
         """Each loss is the negative log of the chance of any right answer, for each sentence on average."""
         scores, losses = self.scores([vectors for vectors, _ in batch]), {}
-        for name in (each.name for each in fields(Labels)):
-            own = getattr(scores, name)
+        for name, own in scores._asdict().items():
             right = np.ones(own.shape, bool)
             for row, (_, labels) in zip(right, batch, strict=True):
                 given = getattr(labels, name)
@@ -128,7 +118,7 @@ class ActionHead(nn.Module):
         return {"loss": torch.stack(list(losses.values())).sum(), **losses}
 
 
-class Committee(nn.Module):
+class Ensemble(nn.Module):
     """Heads that were trained apart. Their mean makes fewer stray errors than any one of them."""
 
     def __init__(self, hidden: int, members: int) -> None:
@@ -143,7 +133,7 @@ class Committee(nn.Module):
         found = []
         for start in range(0, len(sentences), 32):
             part = sentences[start : start + 32]
-            scores = (vars(head.scores(part)).values() for head in self.members)
-            arrays = [torch.stack(each).exp().mean(0).cpu().numpy() for each in zip(*scores, strict=True)]
+            by_output = zip(*(head.scores(part) for head in self.members), strict=True)
+            arrays = [torch.stack(each).exp().mean(0).cpu().numpy() for each in by_output]
             found += [Scores(*(each[row, : len(own)] for each in arrays)) for row, own in enumerate(part)]
         return found

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from clmsm_lib.app.world.foods import covered_by
+from clmsm_lib.app.world.foods import WET, covered_by
+from clmsm_lib.app.world.roles import STUFF
 from clmsm_lib.app.world.sentences import Mention, content_of, words
 from clmsm_lib.app.world.things import Stay, Thing
-from clmsm_lib.data.roles import STUFF
 from clmsm_lib.procedure import aliases
 from clmsm_lib.tracking.text import is_content, key_of, keys_of
 
@@ -22,9 +22,6 @@ _ANY_MIXTURE, _ANY_VESSEL = words("mixture mix"), words("pan pot vessel")
 _THE_LIST = words("ingredients reagents materials components everything dry wet")
 _SPOTS = words("surface top middle centre center")
 _NUMBERS = keys_of("two three four five six seven eight nine ten")
-_WET = words(
-    "egg yolk milk buttermilk cream butter oil water juice vanilla extract honey syrup yogurt vinegar"
-)
 _REMEMBERED = 50  # mentions with one head
 _IN_FULL = 100
 
@@ -50,8 +47,8 @@ def _agree(one: str, other: str) -> bool:
     return _head(keys_of(one)) == _head(keys_of(other)) and (own <= theirs or theirs <= own) and not is_other
 
 
-class Reference:
-    """A reader's memory. `bound` has, for each of the `entities`, the things that it has been, by step."""
+class Resolver:
+    """Resolves mentions to things. `bound` has, for each of `entities`, the things it has been, by step."""
 
     def __init__(self, entities: Sequence[str], mentions: Sequence[Mention]) -> None:
         self.bound: dict[str, list[tuple[int, Thing]]] = {name: [] for name in entities}
@@ -98,14 +95,12 @@ class Reference:
         for own in name.split(" or "):
             self._called[_head(content_of(own))].append((own, thing))
 
-    def meant(self, mention: Mention, other: Thing | None) -> Thing:
+    def resolve(self, mention: Mention, other: Thing | None) -> Thing:
         """`other` is what it meets in this sentence, and so is not."""
         entities = self._entities(mention)
         earlier = self._earlier(mention) if "the" in mention.before(2) else []
-        is_spot = (
-            mention.before(1) == ("the",) and _SPOTS.issuperset(mention.keys) and not (entities or earlier)
-        )
-        if is_spot and (held := self.in_hand(other)):
+        is_spot = mention.before(1) == ("the",) and _SPOTS.issuperset(mention.keys)
+        if is_spot and not (entities or earlier) and (held := self.in_hand(other)):
             return held.whole
         if earlier and all(each.is_stuff != (mention.kind in STUFF) for each in earlier):
             thing = earlier[0]  # a gel is stuff in one sentence, and a vessel in the next
@@ -148,9 +143,9 @@ class Reference:
             fits = not is_plural if _head(own) != head else is_free or _agree(alias, mention.name)
         else:  # "chicken pieces" for "chicken breasts", in a text that never says "breasts"
             fits = is_free and mention.kind != "mixture" and _head(own) not in self._kinds
-        return fits * (
-            shared + (head in own) + (head == _head(own)) / 2 + is_free / 4 - (own in self._said) / 8
-        )
+        if not fits:
+            return 0
+        return shared + (head in own) + (head == _head(own)) / 2 + is_free / 4 - (own in self._said) / 8
 
     def _earlier(self, mention: Mention) -> list[Thing]:
         """The things that were called so, the latest first, and those with its very words before others."""
@@ -159,9 +154,8 @@ class Reference:
         return [*exact, *(thing for _, thing in called if _agree(thing.name(self.step), mention.name))]
 
     def _holder(self, mention: Mention, other: Thing | None) -> Thing:
-        cues = mention.sentence.keys[
-            max(0, mention.first - 3) : mention.first + max(1, len(mention.keys) - 1)
-        ]
+        end = mention.first + max(1, len(mention.keys) - 1)
+        cues = mention.sentence.keys[max(0, mention.first - 3) : end]
         is_definite = not _DEFINITE.isdisjoint(cues[-3:])
         is_another = mention.kind == "vessel" and not is_definite and not _ANOTHER.isdisjoint(cues)
         earlier = [thing for thing in dict.fromkeys(self._earlier(mention)) if not thing.is_stuff]
@@ -176,31 +170,29 @@ class Reference:
             is_old = "new" in cues and "new" not in keys_of(thing.name(0)) and is_used
             if not (is_old or (is_another and is_used)):
                 return thing
-        lately = (
-            vessel
-            for each in reversed(self.handled)
-            for vessel in ([stay.holder for stay in each.whole.stays[::-1]] if each.is_stuff else [each])
-        )
-        vessels, word = (
-            [each for each in lately if each and each.kind == mention.kind == "vessel"],
-            mention.keys[-1],
-        )
-        for vessel in sorted(
-            vessels, key=lambda each: not _head(keys_of(each.name(self.step))).endswith(word)
-        ):
-            if "prepared" in cues:
-                fits = not vessel.grown
-            else:  # "the pan" may be a saucepan, or a skillet
-                head = _head(keys_of(vessel.name(self.step)))
-                is_any = word in _ANY_VESSEL and not (other and other.lies_in(vessel))
-                fits = (
-                    _ANOTHER.isdisjoint(cues)
-                    and _VAGUE.issuperset(mention.keys[:-1])
-                    and (head.endswith(word) or is_any)
-                )
-            if fits:
-                return vessel
+        if mention.kind == "vessel" and (renamed := self._renamed_vessel(mention, cues, other)):
+            return renamed
         return Thing(mention.kind, [(0, self._distinct_name(mention, cues))], first_step=self.step)
+
+    def _renamed_vessel(self, mention: Mention, cues: Sequence[str], other: Thing | None) -> Thing | None:
+        """`the prepared tin` is one that is still empty, and `the pan` may be a saucepan or a skillet."""
+        recent: list[Thing | None] = []
+        for each in reversed(self.handled):
+            recent += [stay.holder for stay in each.whole.stays[::-1]] if each.is_stuff else [each]
+        word = mention.keys[-1]
+
+        def is_sort_of(vessel: Thing) -> bool:
+            return _head(keys_of(vessel.name(self.step))).endswith(word)
+
+        vessels = [each for each in recent if each and each.kind == "vessel"]
+        vessels.sort(key=is_sort_of, reverse=True)
+        if "prepared" in cues:
+            return next((vessel for vessel in vessels if not vessel.grown), None)
+        if _ANOTHER.isdisjoint(cues) and _VAGUE.issuperset(mention.keys[:-1]):
+            for vessel in vessels:
+                if is_sort_of(vessel) or (word in _ANY_VESSEL and not (other and other.lies_in(vessel))):
+                    return vessel
+        return None
 
     def _distinct_name(self, mention: Mention, cues: Sequence[str]) -> str:
         """`second bowl`, where there is a `bowl` already."""
@@ -222,9 +214,8 @@ class Reference:
         cues = mention.before(4)
         is_measured = "the" not in cues and any(word[0].isdigit() for word in cues)
         is_general = _head(mention.keys) in _ANY_MIXTURE and not entities
-        is_mixed = mention.kind != "part" and mention.mixed > (
-            0.9 if entities else 0.5 if is_measured else 0.15
-        )
+        threshold = 0.9 if entities else 0.5 if is_measured else 0.15
+        is_mixed = mention.kind != "part" and mention.mixed > threshold
         if (is_general or (is_mixed and not known)) and (mixture := self._mixture(mention, other)):
             if mixture.kind == "mixture" and not (is_general and mixture.names):
                 mixture.call(mention.name, self.step)
@@ -288,27 +279,21 @@ class Reference:
         sort = next((word for word in ("dry", "wet", "liquid") if word in cues), None)
 
         def fits(name: str) -> bool:
-            return not sort or (sort == "dry") == _WET.isdisjoint(content_of(name)[-1:])
+            return not sort or (sort == "dry") == WET.isdisjoint(content_of(name)[-1:])
 
         def is_named_elsewhere(name: str) -> bool:
             """Even `all` leaves out vessels, products, and `except the nuts`."""
             if cues.isdisjoint(("all", "everything")) or any(each.is_stuff for each in self.handled):
                 return not self._kinds.keys().isdisjoint(content_of(name))
             head = _head(content_of(name))
-            return (
-                self._kinds.get(head, "ingredient") != "ingredient"
-                or head in mention.sentence.keys[mention.last :]
-            )
+            is_excepted = head in mention.sentence.keys[mention.last :]
+            return is_excepted or self._kinds.get(head, "ingredient") != "ingredient"
 
         made = (thing.whole for thing in reversed(self.handled) if sort and thing.whole.kind == "mixture")
-        mixture = next(
-            (each for each in made if all(fits(own.name(self.step)) for own in each.contents)), None
-        )
-        unused = [
-            name
-            for name, own in self.bound.items()
-            if not own and fits(name) and not is_named_elsewhere(name)
-        ]
+        fitting = (each for each in made if all(fits(own.name(self.step)) for own in each.contents))
+        mixture = next(fitting, None)
+        unbound = (name for name, own in self.bound.items() if not own)
+        unused = [name for name in unbound if fits(name) and not is_named_elsewhere(name)]
         if counts := [at for at, number in enumerate(_NUMBERS, start=2) if {"first", number} <= cues]:
             unused = [name for name in list(self.bound)[: counts[0]] if not self.bound[name]]
         if not (mixture or unused) and (last := self._mixture(mention, other)):

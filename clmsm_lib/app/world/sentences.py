@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from clmsm_lib.app.world.roles import Fate, Kind
 from clmsm_lib.data.plaintext import sentences
-from clmsm_lib.data.roles import Fate, Kind
 from clmsm_lib.tracking.text import is_content, key_of, keys_of, uncapitalised, word_matches
 
 _LONGEST = 120  # words; a longer sentence is read in pieces, since each word may point at any other

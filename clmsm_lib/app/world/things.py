@@ -8,7 +8,7 @@ from math import prod
 from operator import itemgetter
 from typing import NamedTuple
 
-from clmsm_lib.data.roles import STUFF, Kind
+from clmsm_lib.app.world.roles import STUFF, Kind
 from clmsm_lib.procedure import ABSENT, UNKNOWN
 
 _DEEPEST = 12  # holders that are reported
@@ -75,8 +75,9 @@ class Thing:
     def serve_as(self, kind: Kind, step: int) -> None:
         """A rack is a place for a tin, and then a vessel for the cake, when the tin is off it."""
         self.kind = kind
-        for each in [each for each in self.contents if kind == "vessel" and not each.is_stuff]:
-            each.move(None, step)
+        for each in list(self.contents):
+            if kind == "vessel" and not each.is_stuff:
+                each.move(None, step)
 
     def whereabouts(self, step: int) -> tuple[str, tuple[str, ...], float]:
         """After a step: its state, the names of all that holds it, and how sure its vessel is."""
@@ -85,9 +86,8 @@ class Thing:
             return ABSENT, (), min(each.stay(step).sure for each in chain)
         mixtures = list(takewhile(lambda each: each.is_stuff, chain[1:]))
         hosts = [each.host.name(step) if each.host and each.host not in chain else "" for each in mixtures]
-        names = [
-            name for each, host in zip(mixtures, hosts, strict=True) if (name := each.name(step) or host)
-        ]
+        called = (each.name(step) or host for each, host in zip(mixtures, hosts, strict=True))
+        names = list(filter(None, called))
         around = [each.name(step) for each in chain[1 + len(mixtures) :]] or [*filter(None, hosts)][:1]
         if mixtures and not (names or around or mixtures[-1].host):
             names = ["mixture"]
@@ -136,13 +136,13 @@ def put(
     if not (met and thing.is_stuff):
         return thing.move(target, step, sure)
     if met.kind != "mixture":
-        mixture = Thing(
-            "mixture", stays=[Stay(0, None, exists=False)], host=met if host and target.is_stuff else None
-        )
+        mixture = Thing("mixture", stays=[Stay(0, None, exists=False)])
+        mixture.host = met if host and target.is_stuff else None
         mixture.move(met.holder, step, met.stays[-1].sure)
         met.move(mixture, step)
         met = mixture
     is_plain = not (thing.names or thing.host) or any(each.contents for each in thing.contents)
-    for each in list(thing.contents) if thing.kind == "mixture" and is_plain else ():
-        each.move(met, step, sure * each.stays[-1].sure)  # so that mixtures do not nest without end
+    if thing.kind == "mixture" and is_plain:  # so that mixtures do not nest without end
+        for each in list(thing.contents):
+            each.move(met, step, sure * each.stays[-1].sure)
     return thing.move(met, step, sure)

@@ -1,30 +1,37 @@
 """Proposing the entities of a procedure: the phrases that name something which moves, appears or ends."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
-from safetensors.torch import save_file
+from pydantic import BaseModel, PositiveInt
 from torch import Tensor, nn
 
-from clmsm_lib import shipped
 from clmsm_lib.app.lowest_layers import lowest_layers
-from clmsm_lib.app.settings import ProposalSettings
-from clmsm_lib.config import Speed
-from clmsm_lib.procedure import Grid, Procedure, aliases
-from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
+from clmsm_lib.app.stored import HEAD, read_manifest
+from clmsm_lib.procedure import Procedure
 from clmsm_lib.tracking.reading import LONGEST_PLACE, Layout
 from clmsm_lib.tracking.text import keys_of, uncapitalised
 from clmsm_lib.training.devices import best_device
 from clmsm_lib.training.encoders import load_weights
 
-FORMAT, VERSION = "entity proposer", 1
-_HEAD, _WIDTH = "head.safetensors", 128
+FORMAT = "entity proposer"
+_WIDTH = 128
 _LISTED_BONUS = 1.5  # to the log-odds of a phrase that the ingredient list also has
 
 Keys = tuple[str, ...]
+
+
+class ProposerConfig(BaseModel):
+    """The encoder and how many of its layers are read. A phrase needs log-odds above `threshold`."""
+
+    base: str
+    layers: PositiveInt
+    threshold: float = -1
+
+
+class _Manifest(BaseModel):
+    settings: ProposerConfig
 
 
 class PhraseHead(nn.Module):
@@ -58,8 +65,8 @@ class PhraseHead(nn.Module):
 class Proposer:
     """A small head over the lowest layers of a frozen encoder."""
 
-    def __init__(self, settings: ProposalSettings) -> None:
-        self.settings, self._encoder = settings, lowest_layers(settings.base, settings.layers)
+    def __init__(self, config: ProposerConfig) -> None:
+        self.config, self._encoder = config, lowest_layers(config.base, config.layers)
         self.head = PhraseHead(self._encoder.table.shape[1]).to(best_device()).eval()
 
     @torch.no_grad()
@@ -74,9 +81,9 @@ class Proposer:
             for at in range(len(line))
         }
         scores = zip(layout.phrases, self.head.scores(layout, vectors).tolist(), strict=True)
-        odds = {keys: score + _LISTED_BONUS * (keys in listed) for keys, score in scores}
+        odds = {keys: score + _LISTED_BONUS if keys in listed else score for keys, score in scores}
         ranked = sorted(odds, key=odds.__getitem__, reverse=True)
-        likely = [keys for keys in ranked if odds[keys] > self.settings.threshold] or ranked[:1]
+        likely = [keys for keys in ranked if odds[keys] > self.config.threshold] or ranked[:1]
         spans = sorted(layout.phrases[keys] for keys in _distinct(layout, likely))
         return tuple(uncapitalised(layout.text.phrase(span)) for span in spans)
 
@@ -94,67 +101,18 @@ def _distinct(layout: Layout, ranked: Sequence[Keys]) -> list[Keys]:
     covered: set[int] = set()
     for keys in ranked:
         places = [range(first, last + 1) for first, last in layout.text.occurrences(keys)]
-        is_variant = any(_end_alike(keys, other) for other in kept)
+        is_variant = any(end_alike(keys, other) for other in kept)
         if not is_variant and any(covered.isdisjoint(words) for words in places):
             kept.append(keys)
             covered.update(*places)
     return kept
 
 
-def train_proposer(grids: Sequence[Grid], settings: ProposalSettings, speed: Speed, folder: Path) -> Proposer:
-    from clmsm_lib.training.loop import Task, Update, train
-    from clmsm_lib.training.schedule import examples_of
-
-    torch.manual_seed(0)
-    proposer, examples = Proposer(settings), []
-    for grid in grids:
-        layout, vectors = proposer.read(grid.procedure)
-        names = {keys_of(name) for track in grid.tracks if track.events for name in aliases(track.name)}
-        examples.append((layout, vectors, torch.tensor([keys in names for keys in layout.phrases])))
-
-    def update(number: int, *_: int) -> Update:
-        example = examples[examples_of(number, len(examples), 1, 0)[0]]
-        return Update([example], len(example[1]))
-
-    task = Task("proposer", proposer.head, update, settings.epochs * len(examples), len(examples), seed=0)
-    train(task, settings.optimiser, speed, folder)
-    return proposer
-
-
-def save_proposer(proposer: Proposer, folder: Path, summary: dict[str, Any]) -> None:
-    write_versioned(
-        folder / MANIFEST, FORMAT, VERSION, {"settings": proposer.settings.model_dump(), **summary}
-    )
-    save_file({name: value.half() for name, value in proposer.head.state_dict().items()}, folder / _HEAD)
-
-
-@cache
-def load_proposer(folder: Path) -> Proposer:
-    proposer = Proposer(ProposalSettings(**read_versioned(folder / MANIFEST, FORMAT, VERSION)["settings"]))
-    load_weights(proposer.head, folder / _HEAD, FORMAT)
-    return proposer
-
-
-def propose_entities(procedure: Procedure) -> tuple[str, ...]:
-    return load_proposer(shipped.folder("entities"))(procedure)
-
-
-def proposal_scores(propose: Callable[[Procedure], Sequence[str]], grids: Sequence[Grid]) -> dict[str, float]:
-    """Precision and recall in percent, against the entities that have an event."""
-
-    def names(phrase: str, entity: str) -> bool:
-        return any(_end_alike(keys_of(phrase), keys_of(alias)) for alias in aliases(entity))
-
-    right, recalled = [], []
-    for grid in grids:
-        wanted, proposed = [track.name for track in grid.tracks if track.events], propose(grid.procedure)
-        right += [any(names(name, entity) for entity in wanted) for name in proposed]
-        recalled += [any(names(name, entity) for name in proposed) for entity in wanted]
-    return {
-        name: round(100 * sum(own) / len(own), 1)
-        for name, own in (("precision", right), ("recall", recalled))
-    }
-
-
-def _end_alike(one: Keys, other: Keys) -> bool:
+def end_alike(one: Keys, other: Keys) -> bool:
     return one[-len(other) :] == other[-len(one) :]
+
+
+def load_proposer(folder: Path) -> Proposer:
+    proposer = Proposer(read_manifest(folder, FORMAT, _Manifest).settings)
+    load_weights(proposer.head, folder / HEAD, FORMAT)
+    return proposer

@@ -1,4 +1,4 @@
-"""How the shipped case base is made: its cases, and the weights of its confidences."""
+"""`clmsm retrain aqa`: the shipped cases, and the weights of their confidences."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,7 +11,8 @@ from clmsm_lib.analogy.memory import learn, pooled
 from clmsm_lib.analogy.ontology import core_ontology
 from clmsm_lib.analogy.syntax import parse
 from clmsm_lib.analogy.tracker import validate
-from clmsm_lib.app.case_base import Features, features, save_case_base, with_confidences
+from clmsm_lib.app.retraining.shared import write_card
+from clmsm_lib.app.tracking.case_base import Features, features, save_case_base, with_confidences
 from clmsm_lib.data.propara import rows_of
 from clmsm_lib.metrics.calibration import calibration, is_right, logistic_weights
 from clmsm_lib.pipeline.run import Run
@@ -30,7 +31,7 @@ def fit_weights(golds: Iterable[Grid], decisions: Iterable[Decision]) -> Feature
     return Features(*logistic_weights(table, np.array(right)).tolist())
 
 
-def write_case_base(run: Run, folder: Path) -> dict[str, Any]:
+def make(run: Run, folder: Path) -> dict[str, Any]:
     """Fill a folder as `clmsm_lib/shipped/aqa/` is filled, and return the figures of its model card."""
     data, settings = propara(run.source("propara")), run.settings.analogy
     ontology, train, dev = core_ontology(), data.grids("train"), data.grids("dev")
@@ -50,4 +51,5 @@ def write_case_base(run: Run, folder: Path) -> dict[str, Any]:
         "calibration": calibration(dev, [with_confidences(each, weights) for each in on_dev]),
     }
     save_case_base(memory, settings, weights, folder, summary)
+    write_card(folder, "aqa", **summary)
     return summary

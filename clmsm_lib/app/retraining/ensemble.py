@@ -1,19 +1,61 @@
-"""The best system's decoder, which takes the grid that several networks agree on."""
+"""`clmsm retrain best`: the grid that RoBERTa-large and three seeds of the default's network agree on."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import starmap
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from clmsm_lib.app.retraining.adapters import Schedule, adapted, adapters_on
+from clmsm_lib.app.retraining.shared import base_model, predictions, summary_of
+from clmsm_lib.app.settings import SHIPPED_BASE, best_settings
+from clmsm_lib.config import Rates
 from clmsm_lib.data.propara import by_participant, rows_of
 from clmsm_lib.metrics.propara import Answers, precision_and_recall, summarise
-from clmsm_lib.procedure import Grid, Procedure, Track
+from clmsm_lib.pipeline.cache import NamedModel
+from clmsm_lib.pipeline.run import Run
+from clmsm_lib.pipeline.stages.tracking import propara
+from clmsm_lib.pipeline.systems import System
+from clmsm_lib.procedure import BatchTracker, Grid, Procedure, Query, Track
+from clmsm_lib.progress import bar
 from clmsm_lib.tracking.decoding import GridScores, Stay, drawn_paths, places_of, states_in
+from clmsm_lib.tracking.stored import load_one_pass
 
+_LARGE_BASE, _LARGE_FROZEN_LAYERS = "FacebookAI/roberta-large", 9
+_LARGE_SCHEDULE = Schedule(Rates(learning_rate=3e-4, head_learning_rate=7e-4, warmup=0.06))
+_SMALL_MEMBERS = 3
+_DRAWS = 96  # grids from each member
 _CANDIDATES = 10  # for each entity: its commonest drawn tracks, and as many with their likeliest places
 Tracks = tuple[Track, ...]
+
+
+def make(run: Run, _: Path) -> dict[str, Any]:
+    """No two seeds' ensembles share a member. A `best.base` that is set serves the large member too."""
+    data, base = propara(run.source("propara")), base_model(run)
+    small = adapters_on(base)
+    large = adapters_on(NamedModel(_LARGE_BASE) if base.name == SHIPPED_BASE else base, _LARGE_FROZEN_LAYERS)
+    schedule, stages = Schedule(labelled_passes=best_settings(run.settings).default.labelled_passes), {}
+    for seed in run.settings.seeds:
+        members = [adapted(run, small, schedule, seed * _SMALL_MEMBERS + at) for at in range(_SMALL_MEMBERS)]
+        stages[seed] = predictions(data, "best", _load, *members, adapted(run, large, _LARGE_SCHEDULE, seed))
+    encoder = f"{Path(large.base).name} and {_SMALL_MEMBERS} × {Path(small.base).name}, adapters"
+    system = System(run, "best", data, stages, encoder, f"large: {_LARGE_SCHEDULE}; the others: {schedule}")
+    return summary_of([system.result(split) for split in data.splits])
+
+
+def _load(*folders: Path) -> BatchTracker:
+    models = [load_one_pass(folder) for folder in folders]
+
+    def track_all(queries: Sequence[Query]) -> list[Grid]:
+        scores = [model.scores(queries) for model in models]
+        return [
+            consensus([next(own) for own in scores], procedure, entities, _DRAWS)
+            for procedure, entities in bar(queries, "Consensus")
+        ]
+
+    return track_all
 
 
 def consensus(
@@ -71,7 +113,5 @@ def _draw(
         located = list(zip(entities, scored.located(tags.tolist()), strict=True))
         likeliest = tuple(track(name, stays, scores) for name, (stays, scores) in located)
         for _ in range(count):
-            noisy = (
-                (name, stays, scores + rng.gumbel(size=scores.shape)) for name, (stays, scores) in located
-            )
-            yield tuple(starmap(track, noisy)), likeliest
+            drawn = (track(name, stays, own + rng.gumbel(size=own.shape)) for name, (stays, own) in located)
+            yield tuple(drawn), likeliest

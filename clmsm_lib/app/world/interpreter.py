@@ -1,4 +1,4 @@
-"""Playing a procedure: what follows from what each sentence does with the things that it mentions."""
+"""The interpreter: what follows from what each sentence does with the things that it mentions."""
 
 import re
 from bisect import bisect_right
@@ -6,20 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from operator import itemgetter
 
-from clmsm_lib.app.world.reference import GUESS, Reference
+from clmsm_lib.app.world.reference import GUESS, Resolver
+from clmsm_lib.app.world.roles import STUFF
 from clmsm_lib.app.world.sentences import LISTING, Mention, words
 from clmsm_lib.app.world.things import Thing, put
-from clmsm_lib.data.roles import STUFF
 from clmsm_lib.procedure import UNKNOWN, Followed
 from clmsm_lib.tracking.text import keys_of
 
 _POURING = words("pour empty drain tip decant strain contents")
 _RETURNING = words("replace return refit reinstall reinsert reattach reconnect")
 _DISCARDING = words("discard throw dispose")
-_RESTING, _COOKING = (
-    words("plate platter board rack bowl"),
-    words("cook fry saute brown soften simmer deglaze"),
-)
+_RESTING = words("plate platter board rack bowl")
+_COOKING = words("cook fry saute brown soften simmer deglaze")
 _SETTING_ASIDE = words("remove aside reserve drain discard")
 _FROM, _INTO = words("from off out"), words("in into on onto to over with")
 _ONTO = words("over onto into")
@@ -33,22 +31,22 @@ _HEADING = re.compile(r"(for|(to )?mak|(to )?prepar)( the)?")
 _LIKELY = 0.3  # the least chance at which a thing is taken to receive, or to be a source
 
 
-class Play:
-    """Plays each sentence's mentions in turn. Any of `entities` can then be `followed`."""
+class Interpreter:
+    """Carries out each sentence's mentions in turn. `track` then says where any of `entities` has been."""
 
     def __init__(self, entities: Sequence[str], text: Sequence[Sequence[Mention]]) -> None:
-        self._reference = Reference(entities, [each for mentions in text for each in mentions])
+        self._resolver = Resolver(entities, [each for mentions in text for each in mentions])
         self._site: Thing | None = None  # where what is added goes
         self._left: Thing | None = None  # the pan whose food is resting, and in which the cooking goes on
         self._coming = ""  # the name in "For the glaze: ..."
         for mentions in filter(None, text):
-            self._step = self._reference.step = mentions[0].sentence.step + 1
+            self._step = self._resolver.step = mentions[0].sentence.step + 1
             self._mentions, self._things = mentions, dict[int, Thing]()
             self._sentence()
 
-    def followed(self, name: str, steps: int) -> Followed:
+    def track(self, name: str, steps: int) -> Followed:
         """An entity that the text takes a new portion of is followed into the latest."""
-        if not (bound := self._reference.bound[name]):
+        if not (bound := self._resolver.bound[name]):
             return Followed(name, (UNKNOWN,) * (steps + 1), (1.0,) * steps, ((),) * (steps + 1))
         latest = (
             bound[max(0, bisect_right(bound, step, key=itemgetter(0)) - 1)] for step in range(steps + 1)
@@ -61,7 +59,7 @@ class Play:
         if number not in self._things:
             if (same := _same_as(self._mentions, number)) is not None:
                 return self._thing(same, other)
-            self._things[number] = self._reference.meant(self._mentions[number], other)
+            self._things[number] = self._resolver.resolve(self._mentions[number], other)
         return self._things[number]
 
     def _sentence(self) -> None:
@@ -73,10 +71,8 @@ class Play:
         is_skipped = False
         for number, mention in enumerate(mentions):
             before = mentions[number - 1] if number else None
-            goes_on = (
-                is_skipped and before and LISTING.issuperset(mention.before(mention.first - before.last - 1))
-            )
-            if is_skipped := bool(goes_on or _NOT_DONE.search(" ".join(mention.before(12)))):
+            in_list = before and LISTING.issuperset(mention.before(mention.first - before.last - 1))
+            if is_skipped := bool((is_skipped and in_list) or _NOT_DONE.search(" ".join(mention.before(12)))):
                 continue
             if mention.kind == "mixture" and _HEADING.fullmatch(" ".join(mention.before(4))):
                 self._coming, self._site = mention.name, None
@@ -86,11 +82,11 @@ class Play:
                 own = replace(mention, goes=number - 1) if is_listed and is_new else mention
                 self._act(number, own, next((at for at in sources if at > number), None))
             elif not any(each.kind in STUFF or each.goes != "stays" for each in mentions[:number]):
-                self._take_out(self._reference.in_hand(), self._thing(number), mention.gives * GUESS)
+                self._take_out(self._resolver.in_hand(), self._thing(number), mention.gives * GUESS)
         made = self._site.whole if self._site else None
         if self._coming and made and made.kind == "mixture" and not made.names and made.formed == self._step:
             made.call(self._coming, self._step)
-            self._reference.remember(self._coming, made)
+            self._resolver.remember(self._coming, made)
             self._coming = ""
 
     def _act(self, number: int, mention: Mention, from_: int | None) -> None:
@@ -98,11 +94,11 @@ class Play:
             mention = replace(mention, goes="stays", receives=max(mention.receives, GUESS))
         goes, is_target = mention.goes, any(each.goes == number for each in self._mentions)
         receives = mention.receives > (0.8 if is_target else _LIKELY)
-        partner = self._reference.in_hand() if receives else self._site if goes == "joins" else None
+        partner = self._resolver.in_hand() if receives else self._site if goes == "joins" else None
         if isinstance(goes, int) and self._mentions[goes].kind != "mixture":
-            is_clear = self._mentions[goes].kind != "vessel" or self._reference.knows(self._mentions[goes])
+            is_clear = self._mentions[goes].kind != "vessel" or self._resolver.knows(self._mentions[goes])
             partner = self._thing(goes) if is_clear else None
-        is_added = mention.before(2) == ("over", "the") and not self._reference.knows(mention)
+        is_added = mention.before(2) == ("over", "the") and not self._resolver.knows(mention)
         thing = self._thing(number, partner)
         if receives and is_added and thing.kind == "ingredient" and partner and partner.whole.holder:
             mention, receives = replace(mention, goes="joins"), False  # British: "Pour over the stock"
@@ -111,7 +107,7 @@ class Play:
             thing.move(source.whole.holder or source if source.is_stuff else source, 0)
         is_set_aside = not _SETTING_ASIDE.isdisjoint(mention.sentence.keys) and (receives or goes != "stays")
         left = self._site and (self._site.whole.holder if self._site.is_stuff else self._site)
-        if receives and (given := self._reference.in_hand(thing)):
+        if receives and (given := self._resolver.in_hand(thing)):
             put(given.whole, thing, self._step, mention.receives * GUESS, _names_it(mention, thing))
             self._site = self._site if thing.kind == "place" else thing
         is_moving = any(each.goes != "stays" and each.kind in STUFF for each in self._mentions[:number])
@@ -120,11 +116,11 @@ class Play:
         if left and left.kind == "vessel":
             self._leave(left, thing, is_set_aside)
         if not (is_target and thing.is_stuff):
-            self._reference.handle(thing)
+            self._resolver.handle(thing)
 
     def _is_under(self, mention: Mention) -> bool:
         """As the rice is in `spoon over the rice`. But a new thing after `pour over the` moves."""
-        is_known = mention.before(1) == ("the",) and self._reference.knows(mention)
+        is_known = mention.before(1) == ("the",) and self._resolver.knows(mention)
         return not _ONTO.isdisjoint(mention.before(1 + is_known))
 
     def _leave(self, vessel: Thing, thing: Thing, is_set_aside: bool) -> None:
@@ -148,17 +144,9 @@ class Play:
             cues = _INTO.intersection(named.before(6))
             if source and (is_lifted or not mention.along):
                 self._take_out(mover, source, sure)
-            if (
-                target.is_stuff
-                and not target.whole.holder
-                and mover.holder
-                and cues
-                and cues <= {"in", "with"}
-            ):
-                movers, target = (
-                    [target.whole],
-                    mover,
-                )  # a pellet that is resuspended in buffer keeps its tube
+            is_loose = target.is_stuff and not target.whole.holder
+            if is_loose and mover.holder and cues and cues <= {"in", "with"}:
+                movers, target = [target.whole], mover  # a pellet resuspended in buffer keeps its tube
             is_host = _names_it(named, target) and not _INTO.isdisjoint(named.before(4))
             for each in movers:
                 put(each, target, self._step, sure, is_host, in_vessel=each.is_stuff and not is_poured)
@@ -169,7 +157,7 @@ class Play:
         elif is_discarded or (goes == "ends" and (thing.is_stuff or is_poured or not thing.load)):
             for each in [thing] if thing.is_stuff else movers:
                 self._spare(each, each.whole.holder if each.is_stuff else None)
-                each.move(None, self._step, max(sure, GUESS * is_discarded), exists=False)
+                each.move(None, self._step, max(sure, GUESS) if is_discarded else sure, exists=False)
             return
         elif goes in ("leaves", "ends") or source:  # a full pan that is removed only leaves the heat
             self._take_out(mover, source or mover.holder, sure)
@@ -184,9 +172,8 @@ class Play:
         if mention.goes == "stays":
             return not _DISCARDING.isdisjoint(mention.before(3))
         taken = {key for each in self._mentions if each.first > mention.last for key in each.before(2)}
-        return not (_DISCARDING - taken).isdisjoint(mention.sentence.keys[mention.last :]) or bool(
-            _DISCARDING.intersection(mention.before(5))
-        )
+        follows = not (_DISCARDING - taken).isdisjoint(mention.sentence.keys[mention.last :])
+        return follows or not _DISCARDING.isdisjoint(mention.before(5))
 
     def _is_bath(self, mention: Mention) -> bool:
         """After `melt the wax over a pan of water`, the work goes on with the wax."""
@@ -198,17 +185,18 @@ class Play:
         for each in list(discarded.contents):
             if each.contents:
                 self._spare(each, left_in)
-            elif self._reference.is_spoken_of(each):
+            elif self._resolver.is_spoken_of(each):
                 each.move(left_in, self._step, GUESS)
 
     def _take_out(self, thing: Thing | None, source: Thing | None, sure: float) -> None:
         """A cake leaves the oven in its pan, and meat leaves its marinade alone."""
-        if thing and source and source.is_stuff and source in thing.holders():
-            return thing.move(None, self._step, sure)
-        for each in [thing, *thing.holders()] if thing and source else ():
-            if each.whole.holder is source:
-                return (each if each is thing else each.whole).move(None, self._step, sure)
-        return None
+        if not (thing and source):
+            return
+        chain = [thing, *thing.holders()]
+        if source.is_stuff and source in chain[1:]:
+            thing.move(None, self._step, sure)
+        elif lifted := next((each for each in chain if each.whole.holder is source), None):
+            (thing if lifted is thing else lifted.whole).move(None, self._step, sure)
 
 
 def _names_it(mention: Mention, thing: Thing) -> bool:
@@ -226,10 +214,9 @@ def _is_source(mention: Mention) -> bool:
 
 def _same_as(mentions: Sequence[Mention], number: int) -> int | None:
     """One vessel has two mentions in `the bowl of a food processor`."""
-    one, *others = mentions[number : number + 2]
-    between = one.sentence.keys[one.last + 1 : others[0].first] if others else ()
-    return (
-        number + 1
-        if between[:1] == ("of",) and not between[3:] and one.kind == others[0].kind == "vessel"
-        else None
-    )
+    if number + 1 == len(mentions):
+        return None
+    one, other = mentions[number : number + 2]
+    between = one.sentence.keys[one.last + 1 : other.first]
+    is_same = between[:1] == ("of",) and not between[3:] and one.kind == other.kind == "vessel"
+    return number + 1 if is_same else None

@@ -15,13 +15,13 @@ from clmsm_lib.analogy.memory import Memory, read_memory, write_memory
 from clmsm_lib.analogy.ontology import core_ontology
 from clmsm_lib.analogy.semantics import ISA, Form, resemblance, written
 from clmsm_lib.analogy.tracker import AnalogicalTracker
+from clmsm_lib.app.stored import VERSION, read_manifest
 from clmsm_lib.config import AnalogySettings, CommonSense, Ranking
-from clmsm_lib.errors import InputError
 from clmsm_lib.metrics.accuracy import stem
 from clmsm_lib.procedure import UNKNOWN, Event, Grid, Procedure
-from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned
+from clmsm_lib.storage import MANIFEST, write_versioned
 
-FORMAT, VERSION = "case base", 1
+FORMAT = "case base"
 _CASES = "cases.json"
 
 
@@ -93,7 +93,7 @@ class _StoredSettings(BaseModel):
 
 class _Manifest(BaseModel):
     settings: _StoredSettings
-    confidence: dict[str, float]
+    confidence: Features
 
 
 def save_case_base(
@@ -101,18 +101,15 @@ def save_case_base(
 ) -> None:
     """Write a folder. `memory` uses the core ontology, and `summary` has the figures of the model card."""
     write_memory(folder / _CASES, memory, sentences=False)
-    manifest = _Manifest(settings=_StoredSettings(**settings.model_dump()), confidence=weights._asdict())
-    write_versioned(folder / MANIFEST, FORMAT, VERSION, {**manifest.model_dump(), **summary})
+    own = {"settings": _StoredSettings(**settings.model_dump()).model_dump(), "confidence": weights._asdict()}
+    write_versioned(folder / MANIFEST, FORMAT, VERSION, {**own, **summary})
 
 
 def load_case_base(folder: Path) -> CaseBase:
-    content = read_versioned(folder / MANIFEST, FORMAT, VERSION)
-    try:
-        manifest = _Manifest.model_validate(content)
-        settings, weights = manifest.settings.current(), Features(**manifest.confidence)
-    except (TypeError, ValueError):
-        raise InputError(f"{folder / MANIFEST} is damaged. Make it again with `clmsm retrain aqa`.") from None
-    return CaseBase(AnalogicalTracker(read_memory(folder / _CASES), core_ontology(), settings), weights)
+    manifest = read_manifest(folder, FORMAT, _Manifest)
+    tracker = AnalogicalTracker(read_memory(folder / _CASES), core_ontology(), manifest.settings.current())
+    tracker.decide(Procedure(("Water flows.",)), ["water"])  # so that its parser and stemmer load with it
+    return CaseBase(tracker, manifest.confidence)
 
 
 def precedent(decision: Decision, who: int, event: Event) -> dict[str, Any] | None:

@@ -1,0 +1,1 @@
+"""What lies behind `align`: finding the actions in a text, matching them, and showing the matches."""

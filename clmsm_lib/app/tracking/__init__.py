@@ -1,0 +1,1 @@
+"""What lies behind `track`: loading, scoring and teaching a tracker, and proposing entities."""
