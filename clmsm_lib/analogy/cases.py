@@ -5,7 +5,7 @@ A case is made in two stages. `Matcher` pairs each target form with the form tha
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, product
 
@@ -57,7 +57,8 @@ class Matcher:
 
         def partners(target: Form) -> Sequence[Form]:
             if target[0] == ISA:
-                return senses if target[1] == EVENT else [form for form in semantics.forms if form == target]
+                # That a variable is the participant, or a location, is given by the label.
+                return senses if target[1] == EVENT else [target]
             return [form for form in semantics.forms if form[0] != ISA and form[2] == target[2]]
 
         self._edges = {
@@ -130,7 +131,10 @@ def steiner_tree(root: str, matched: Sequence[Form], semantics: Semantics) -> tu
 
 @dataclass(frozen=True)
 class QueryCase:
-    """Each side starts with its event's `isa` statement; the consequent's next is the participant's."""
+    """The forms of a sentence, and the change that follows from them.
+
+    Each side starts with its event's `isa` statement, and the consequent's next is the participant's role.
+    """
 
     antecedent: tuple[Form, ...]
     consequent: tuple[Form, ...]
@@ -177,32 +181,21 @@ def target_form(kind: Kind, mention: str, locations: Mapping[str, str]) -> tuple
     )
 
 
-def matcher_for(
-    targets: Sequence[Form], semantics: Semantics, ontology: Ontology, weights: MatchingWeights
-) -> Matcher:
-    """Add to the semantics which variables are the participant and its locations, and set up the matching."""
-    marks = tuple(form for form in targets if form[2] in (PARTICIPANT, LOCATION))
-    return Matcher(targets, replace(semantics, facts=semantics.facts + marks), ontology, weights)
-
-
 def build_case(
     event: Event, mentions: Sequence[str], semantics: Semantics, ontology: Ontology, weights: MatchingWeights
 ) -> QueryCase | None:
     """The case that covers most of a labelled change, or `None` if none covers its event and participant."""
-
-    def attempts() -> Iterator[tuple[float, QueryCase]]:
-        for mention in mentions:
-            locations = locations_of(event, mention, semantics)
-            parts = [locations, *({role: place} for role, place in reversed(locations.items())), {}]
-            for part in parts:
-                targets = target_form(event.kind, mention, part)
-                matcher = matcher_for(targets, semantics, ontology, weights)
-                matching = matcher.best()
-                if len(matching) == len(targets) and (case := _connected(targets, matching, semantics)):
-                    yield matcher.score(matching), case
-                    break
-
-    return max(attempts(), key=lambda attempt: attempt[0], default=(0, None))[1]
+    found: dict[QueryCase, float] = {}
+    for mention in mentions:
+        locations = locations_of(event, mention, semantics)
+        for kept in (locations, *({role: place} for role, place in reversed(locations.items())), {}):
+            targets = target_form(event.kind, mention, kept)
+            matcher = Matcher(targets, semantics, ontology, weights)
+            matching = matcher.best()
+            if len(matching) == len(targets) and (case := _connected(targets, matching, semantics)):
+                found[case] = matcher.score(matching)
+                break
+    return max(found, key=found.__getitem__, default=None)
 
 
 def _connected(targets: Sequence[Form], matching: Matching, semantics: Semantics) -> QueryCase | None:

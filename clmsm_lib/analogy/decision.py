@@ -1,8 +1,9 @@
 """From all of a procedure's candidates to one consistent grid."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 from typing import NamedTuple
 
 from clmsm_lib.analogy.memory import Candidate, correlation_score
@@ -11,6 +12,17 @@ from clmsm_lib.config import CommonSense, Ranking
 from clmsm_lib.procedure import ABSENT, UNKNOWN, Grid, Kind, Procedure, Track, aliases
 
 EXISTS, MISSING, JUST_DESTROYED = "exists", "missing", "just destroyed"
+RULES_OFF: dict[str, dict[str, float]] = {
+    "inertia": {"inertia": False},
+    "collocation": {"collocation": False},
+    "existence": {"existence": False},
+    "absence": {"absence": False},
+    "presence": {"presence_penalty": 0.0},
+    "re-existence": {"re_existence_penalty": 0.0},
+    "earlier locations": {"earlier_locations": False},
+    "containers": {"containers": False},
+}
+"""The change to `CommonSense` that turns each rule off."""
 _SAME_THING = 1.5
 _COLLOCATION = "collocation: it is made where its source was"
 _EARLIER = "earlier location: the last place to which anything went"
@@ -26,7 +38,7 @@ class Evidence(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """`changes` has one item for each step, `None` where nothing happens."""
+    """One participant's story. `changes` has an item for each step, `None` where nothing happens."""
 
     score: float
     exists_at_first: bool
@@ -45,9 +57,9 @@ def best_plan(gains: Sequence[Mapping[Kind, float]], mentioned: Sequence[bool], 
         pointers.append({})
         for kind, gain in ((None, 0.0), *offered.items()):
             for state, score in scores.items():
-                for following, penalty in _transition(state, kind, named, rules):
-                    if following not in reached or score + gain - penalty > reached[following]:
-                        reached[following], pointers[-1][following] = score + gain - penalty, (state, kind)
+                following, penalty = _transition(state, kind, named, rules)
+                if score + gain - penalty > reached.get(following, -inf):
+                    reached[following], pointers[-1][following] = score + gain - penalty, (state, kind)
         scores = reached
     state = max(scores, key=scores.__getitem__)
     total, changes = scores[state], []
@@ -57,17 +69,16 @@ def best_plan(gains: Sequence[Mapping[Kind, float]], mentioned: Sequence[bool], 
     return Plan(total, state == EXISTS, tuple(reversed(changes)))
 
 
-def _transition(
-    state: str, kind: Kind | None, named: bool, rules: CommonSense
-) -> Iterator[tuple[str, float]]:
-    """The next state and the penalty for going there, unless a hard constraint forbids the change."""
+def _transition(state: str, kind: Kind | None, named: bool, rules: CommonSense) -> tuple[str, float]:
+    """The next state and the penalty for going there, which is infinite where a constraint forbids it."""
     if kind is None:
-        yield (EXISTS, 0.0) if state == EXISTS else (MISSING, rules.presence_penalty * named)
-    elif kind == "create":
-        if state != EXISTS or not rules.existence:
-            yield EXISTS, rules.re_existence_penalty * (state == JUST_DESTROYED)
-    elif state == EXISTS or not rules.absence:
-        yield EXISTS if kind == "move" else JUST_DESTROYED, 0.0
+        return (EXISTS, 0.0) if state == EXISTS else (MISSING, rules.presence_penalty if named else 0.0)
+    if kind == "create":
+        if state == EXISTS and rules.existence:
+            return EXISTS, inf
+        return EXISTS, rules.re_existence_penalty if state == JUST_DESTROYED else 0.0
+    following = EXISTS if kind == "move" else JUST_DESTROYED
+    return following, inf if state != EXISTS and rules.absence else 0.0
 
 
 class Reconstruction(NamedTuple):
@@ -86,7 +97,7 @@ def reconstruct(decision: "Decision") -> Reconstruction:
     scene = UNKNOWN
     for step, semantics in enumerate(decision.evidence.steps, start=1):
         changes = [decision.chosen(who, step) for who in range(len(names))]
-        scenes = [UNKNOWN if _is(name, scene) or not rules.earlier_locations else scene for name in names]
+        scenes = [UNKNOWN if _same(name, scene) or not rules.earlier_locations else scene for name in names]
         for who, (states, change) in enumerate(zip(grid.states, changes, strict=True)):
             _fill_back(states, change.before if change else UNKNOWN, rules)
             stated = stated_place(semantics, who)
@@ -109,7 +120,8 @@ def reconstruct(decision: "Decision") -> Reconstruction:
     return grid
 
 
-def _is(name: str, place: str) -> bool:
+def _same(name: str, place: str) -> bool:
+    """Whether a participant is itself that place."""
     return any(resemblance(alias, place.split()) >= _SAME_THING for alias in aliases(name))
 
 
@@ -127,20 +139,25 @@ def _fill_back(states: list[str], place: str, rules: CommonSense) -> None:
         states[at] = place
 
 
-def _carry(
-    grid: Reconstruction, names: Sequence[str], changes: Sequence[Candidate | None], step: int
-) -> None:
+def _carry(grid: Reconstruction, names: Sequence[str], changes: list[Candidate | None], step: int) -> None:
+    """A thing that does not change by itself goes where the participant that holds it goes."""
     for container, move in enumerate(changes):
         if not move or move.kind != "move" or move.after == UNKNOWN:
             continue
         for who, states in enumerate(grid.states):
-            if changes[who] is None and _is(names[container], states[-1]) and not _is(names[who], move.after):
+            if (
+                changes[who] is None
+                and _same(names[container], states[-1])
+                and not _same(names[who], move.after)
+            ):
                 states[-1], grid.carriers[who, step] = move.after, container
                 grid.notes[who, step] = f"container: it goes along with {names[container]}"
 
 
 @dataclass(frozen=True)
 class Decision:
+    """A procedure's grid, with all that led to it. `who` is always a participant's position."""
+
     evidence: Evidence
     ranking: Ranking
     rules: CommonSense

@@ -1,18 +1,16 @@
 """Why a grid is as it is: the case behind each change, what overruled a step, and where a mistake began."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from clmsm_lib.analogy.decision import Decision, Plan
+from clmsm_lib.analogy.decision import RULES_OFF, Decision, Plan
 from clmsm_lib.analogy.memory import Candidate
-from clmsm_lib.analogy.semantics import ISA, Form, resemblance, written
-from clmsm_lib.config import LIFTED
-from clmsm_lib.metrics.accuracy import location_matches, stem
-from clmsm_lib.procedure import UNKNOWN, Event, Grid, Kind
+from clmsm_lib.analogy.semantics import written
+from clmsm_lib.metrics.accuracy import location_matches
+from clmsm_lib.procedure import Event, Grid, Kind
 
 _IN_THE_PROGRAMME = ("existence", "absence", "presence", "re-existence")
 IMPLICIT, PARSE, RETRIEVAL, RANKING, PLACE = CAUSES = (
@@ -73,8 +71,8 @@ def explain(decision: Decision) -> list[Explanation]:
 def _explanations(decision: Decision, who: int) -> Iterator[Explanation]:
     @cache
     def plan_without(*constraints: str) -> Plan:
-        lifted = {key: value for name in constraints for key, value in LIFTED[name].items()}
-        return decision.plan(who, decision.rules.model_copy(update=lifted))
+        lifted = {key: value for name in constraints for key, value in RULES_OFF[name].items()}
+        return decision.plan(who, decision.rules.changed(**lifted))
 
     track, built = decision.grid.tracks[who], decision.reconstruction
     events = {event.step: event for event in track.events}
@@ -83,56 +81,13 @@ def _explanations(decision: Decision, who: int) -> Iterator[Explanation]:
         favourite = decision.favourite(who, step)
         local = favourite.kind if favourite else None
         enough = [names for names in subsets if plan_without(*names).changes[step - 1] == local]
-        overruling = tuple(
-            dict.fromkeys(n for names in enough if len(names) == len(enough[0]) for n in names)
-        )
+        smallest = [names for names in enough if len(names) == len(enough[0])]
+        overruling = tuple(dict.fromkeys(name for names in smallest for name in names))
         if step in events or overruling:
             chosen = decision.chosen(built.carriers.get((who, step), who), step)
             shown = chosen if step in events else favourite
             score, note = decision.score(shown) if shown else 0.0, built.notes.get((who, step), "")
             yield Explanation(track.name, step, events.get(step), shown, score, local, overruling, note)
-
-
-def precedent(decision: Decision, who: int, event: Event) -> dict[str, Any] | None:
-    """The best case that suggests this event, whatever tracker found it. For AQA's own, it is the cause."""
-    carrier = decision.reconstruction.carriers.get((who, event.step), who)
-    agreeing = [
-        each
-        for whose in dict.fromkeys((carrier, who))
-        for each in reversed(decision.evidence.candidates[whose][event.step - 1])
-        if each.kind == event.kind
-        and (each.after in (UNKNOWN, event.after) or resemblance(event.after, each.after.split()))
-    ]
-    if (best := max(agreeing, key=decision.gain, default=None)) is None:
-        return None
-    case, step = best.case, decision.evidence.procedure.steps[event.step - 1]
-    as_written = {stem(word): word for word in re.findall(r"\w+", step)}
-    pairs = [(_lemma(one), _lemma(other)) for one, other in best.correspondences.items() if one != case.sense]
-    return {
-        "like": _gloss(case.antecedent),
-        "mapping": [[one, as_written.get(stem(other), other)] for one, other in pairs if one != other],
-        "if": written(case.antecedent),
-        "then": written(case.consequent),
-    }
-
-
-def _lemma(variable: str) -> str:
-    return variable.rpartition("-")[0].replace("_", " ") or variable
-
-
-def _gloss(antecedent: Sequence[Form]) -> str:
-    """`flow(theme: juice, into: cup)`, to stand for a sentence that is not kept."""
-    relations = [form for form in antecedent if form[0] != ISA]
-
-    def below(head: str, seen: tuple[str, ...]) -> str:
-        parts = [
-            f"{role.lower()}{'' if one == head else ' of'}: {below(end, (*seen, head))}"
-            for role, one, other in relations
-            if head in (one, other) and (end := other if one == head else one) not in (*seen, head)
-        ]
-        return _lemma(head) + f"({', '.join(parts)})" * bool(parts)
-
-    return below(antecedent[0][1], ())
 
 
 class Mistake(NamedTuple):
@@ -146,7 +101,8 @@ class Mistake(NamedTuple):
 def mistakes(gold: Grid, decision: Decision) -> Iterator[Mistake]:
     """Each predicted or labelled change that differs from the other, with the first stage at fault."""
     for who, (track, own) in enumerate(zip(gold.tracks, decision.grid.tracks, strict=True)):
-        wanted, made = ({event.step: event for event in each.events} for each in (track, own))
+        wanted = {event.step: event for event in track.events}
+        made = {event.step: event for event in own.events}
         for step in sorted({*wanted, *made}):
             expected, predicted = wanted.get(step), made.get(step)
             if cause := _cause(expected, predicted, decision, who, step):

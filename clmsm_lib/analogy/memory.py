@@ -20,8 +20,7 @@ from clmsm_lib.analogy.semantics import (
     interpret,
     written,
 )
-from clmsm_lib.analogy.structure_mapping import Term, structure_map
-from clmsm_lib.analogy.syntax import Parser
+from clmsm_lib.analogy.structure_mapping import structure_map
 from clmsm_lib.config import MatchingWeights
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import UNKNOWN, Event, Grid, Kind
@@ -51,15 +50,14 @@ def observe(semantics: Semantics, events: Sequence[Event | None]) -> Iterator[Ob
     """Every mention in a labelled step, whether or not its participant changed. `events` has one for each."""
     for reading in semantics.readings:
         for mentions, event in zip(semantics.mentions, events, strict=True):
-            for mention in (mention for mention in mentions if mention in reading.arguments):
-                seen = Observation(reading.sense, reading.chains[mention], NOTHING, NOTHING, NOTHING)
-                seen = seen._replace(kind=event.kind) if event else seen
-                yield seen
+            for mention in reading.among_arguments(mentions):
+                own_chain, kind = reading.chains[mention], event.kind if event else NOTHING
+                yield Observation(reading.sense, own_chain, NOTHING, kind, NOTHING)
                 places = locations_of(event, mention, semantics) if event else {}
                 roles = {reading.chains.get(variable): role for role, variable in places.items()}
                 others = (c for v, c in reading.chains.items() if v != mention and v in semantics.phrases)
                 for chain in dict.fromkeys(others):
-                    yield seen._replace(place_chain=chain, role=roles.get(chain, NOTHING))
+                    yield Observation(reading.sense, own_chain, chain, kind, roles.get(chain, NOTHING))
 
 
 def correlation_score(probabilities: Sequence[float], weight: float) -> float:
@@ -81,23 +79,18 @@ class Correlations:
             self._counts[_ANY, place_chain, kind, role] += count
 
     def of_change(self, sense: str, chain: str, kind: Kind) -> float:
-        """That the participant at the end of `chain` changes in this way."""
+        """The chance that the participant at the end of `chain` changes in this way."""
         context, outcome = (chain, NOTHING), (kind, NOTHING)
         prior = self._counts[_ANY, *context, *outcome] / (self._counts[_ANY, *context] + self._smoothing)
         return self._smoothed(sense, context, outcome, prior)
 
     def of_place(self, sense: str, chain: str, kind: Kind, place_chain: str, role: str) -> float:
-        """That it does so, and that the noun at the end of `place_chain` is where from, or where to."""
-        share = self._counts[_ANY, place_chain, kind, role] / (
-            self._counts[place_chain, kind] + self._smoothing
-        )
-        return self._smoothed(
-            sense, (chain, place_chain), (kind, role), share * self.of_change(sense, chain, kind)
-        )
+        """The chance that it does so, and that the noun at the end of `place_chain` fills that role."""
+        hits, trials = self._counts[_ANY, place_chain, kind, role], self._counts[place_chain, kind]
+        prior = hits / (trials + self._smoothing) * self.of_change(sense, chain, kind)
+        return self._smoothed(sense, (chain, place_chain), (kind, role), prior)
 
-    def _smoothed(
-        self, sense: str, context: tuple[str, str], outcome: tuple[str, str], prior: float
-    ) -> float:
+    def _smoothed(self, sense: str, context: Sequence[str], outcome: Sequence[str], prior: float) -> float:
         def shrunk(hits: float, trials: float, towards: float) -> float:
             return (hits + self._smoothing * towards) / (trials + self._smoothing)
 
@@ -112,7 +105,10 @@ class Correlations:
 
 @dataclass(frozen=True)
 class Memory:
-    """`ontology` is the label of the one whose concepts it uses. `discarded` counts changes with no case."""
+    """The stored cases, and the counts that rank them.
+
+    `ontology` is the label of the one whose concepts it uses, and `discarded` counts changes with no case.
+    """
 
     ontology: str
     cases: tuple[QueryCase, ...]
@@ -120,12 +116,11 @@ class Memory:
     discarded: int
 
 
-def learn(grid: Grid, ontology: Ontology, weights: MatchingWeights, parser: Parser) -> Memory:
+def learn(grid: Grid, ontology: Ontology, weights: MatchingWeights) -> Memory:
     """What one labelled procedure teaches."""
     cases, observations = [], Counter[Observation]()
-    parses = [parser(step) for step in grid.procedure.steps]
     by_step = [{event.step: event for event in track.events} for track in grid.tracks]
-    for step, semantics in enumerate(interpret(parses, grid.entities, ontology), start=1):
+    for step, semantics in enumerate(interpret(grid.procedure.steps, grid.entities, ontology), start=1):
         events = [own.get(step) for own in by_step]
         observations.update(observe(semantics, events))
         for event, mentions in zip(events, semantics.mentions, strict=True):
@@ -143,12 +138,12 @@ def pooled(memories: Sequence[Memory], ontology: Ontology) -> Memory:
 
 
 def write_memory(path: Path, memory: Memory, sentences: bool = True) -> None:
-    """Without `sentences`, the file holds none of the training text."""
-    cases = [
-        {"if": written(case.antecedent), "then": written(case.consequent)}
-        | ({"sentence": case.sentence} if sentences and case.sentence else {})
-        for case in memory.cases
-    ]
+    """Write a case file. Without `sentences`, it holds none of the training text."""
+    cases = []
+    for case in memory.cases:
+        cases.append({"if": written(case.antecedent), "then": written(case.consequent)})
+        if sentences and case.sentence:
+            cases[-1]["sentence"] = case.sentence
     counts: dict[str, list[str]] = {}
     for (sense, *rest), count in sorted(memory.observations.items()):
         counts.setdefault(sense, []).append(" ".join([*rest, str(count)]))
@@ -215,7 +210,7 @@ class Retriever:
         found: list[dict[tuple[str, ...], Candidate]] = [{} for _ in semantics.mentions]
         for reading in semantics.readings:
             for mentions, best in zip(semantics.mentions, found, strict=True):
-                for mention in (mention for mention in mentions if mention in reading.arguments):
+                for mention in reading.among_arguments(mentions):
                     for new in self._mapped(reading, mention, semantics.phrases):
                         old = best.setdefault((new.kind, new.before, new.after), new)
                         if sum(new.probabilities) > sum(old.probabilities):
@@ -235,35 +230,27 @@ class Retriever:
                 if self._kinship(closest, reading.sense):
                     yield cases[closest]
 
-    def _akin(self, one: Term, other: Term) -> bool:
-        return self._kinship(str(one), str(other)) > 0
-
     def _kinship(self, one: str, other: str) -> float:
         """The cosine of two senses' content vectors, which hold each sense and its parents."""
         ours, theirs = self._content(one), self._content(other)
         return len(ours & theirs) / (len(ours) * len(theirs)) ** 0.5
 
     def _mapped(self, reading: Reading, mention: str, phrases: Mapping[str, str]) -> Iterator[Candidate]:
+        sense, chain = reading.sense, reading.chains[mention]
         places = [noun for noun in reading.chains if noun != mention and noun in phrases]
-        target = [(ISA, reading.event, reading.sense), (ISA, mention, PARTICIPANT), *reading.relations]
+        target = [(ISA, reading.event, sense), (ISA, mention, PARTICIPANT), *reading.relations]
         target += [(ISA, place, LOCATION) for place in places]
         for case in self.shortlist(reading, mention):
-            analogies = structure_map(case.antecedent + case.consequent, target, akin=self._akin)
-            whole = (a for a in analogies if all(form in a.correspondences for form in case.antecedent))
-            if analogy := next(whole, None):
-                inference = tuple(tuple(map(str, form)) for form in analogy.inferences)
-                kind, chain = KINDS[inference[0][2]], reading.chains[mention]
-                roles = {role: filler for role, _, filler in inference[2:]}
-                pairs = {
-                    one: str(other) for one, other in analogy.correspondences.items() if isinstance(one, str)
-                }
-                probabilities = (
-                    self._correlations.of_change(reading.sense, chain, kind),
-                    *(
-                        self._correlations.of_place(reading.sense, chain, kind, reading.chains[place], role)
-                        for role, place in roles.items()
-                    ),
-                )
-                before, after = (phrases[roles[role]] if role in roles else UNKNOWN for role in (FROM, TO))
-                pairs[case.sense] = reading.sense
-                yield Candidate(kind, before, after, case, pairs, inference, probabilities)
+            analogies = structure_map(case.antecedent + case.consequent, target, akin=self._kinship)
+            whole = [a for a in analogies if all(form in a.correspondences for form in case.antecedent)]
+            if not whole:
+                continue
+            inference = tuple(tuple(map(str, form)) for form in whole[0].inferences)
+            pairs = {a: str(b) for a, b in whole[0].correspondences.items() if isinstance(a, str)}
+            pairs[case.sense] = sense
+            kind, fillers = KINDS[inference[0][2]], {role: filler for role, _, filler in inference[2:]}
+            chances = [self._correlations.of_change(sense, chain, kind)]
+            for role, place in fillers.items():
+                chances.append(self._correlations.of_place(sense, chain, kind, reading.chains[place], role))
+            before, after = (phrases[fillers[role]] if role in fillers else UNKNOWN for role in (FROM, TO))
+            yield Candidate(kind, before, after, case, pairs, inference, tuple(chances))

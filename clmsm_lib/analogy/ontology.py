@@ -1,11 +1,12 @@
 """The graph of structural facts, and ontological similarity over it.
 
-The core ontology, written for this package, has the target vocabulary and common verbs of change. The full
-one joins to it the verbs of WordNet, VerbNet and FrameNet, which are read through NLTK.
+The core ontology, in `ontology.toml`, has the target vocabulary and common verbs of change. The full one
+joins to it the verbs of WordNet, VerbNet and FrameNet, which are read through NLTK.
 """
 
+import tomllib
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -22,51 +23,9 @@ EVENTS: dict[Kind, str] = {"create": "CreationEvent", "move": "MovementEvent", "
 ROLES: dict[Kind, str] = {"create": "outputsCreated", "move": "objectMoving", "destroy": "inputsDestroyed"}
 FROM, TO = "fromLocation", "toLocation"
 
-_CLASSES = {
-    "Making": "make create produce generate build form construct develop cause yield lay synthesize "
-    "manufacture grow",
-    "Appearing": "form appear emerge arise develop occur happen grow sprout hatch result bear bloom "
-    "begin start",
-    "Emitting": "release emit give_off secrete excrete expel exhale radiate discharge shed erupt",
-    "Becoming": "become turn change convert transform mature evolve",
-    "ChangingPhase": "evaporate condense melt freeze boil solidify harden dissolve crystallize vaporize",
-    "Combining": "mix combine merge fuse join blend react bond stir compress compact",
-    "Dividing": "break break_down break_up split divide crush grind shred chop cut crack separate",
-    "Perishing": "die decay decompose rot disappear vanish disintegrate explode collapse erode",
-    "Consuming": "use use_up consume burn digest destroy kill eat absorb",
-    "Going": "go move travel flow fall rise sink run pass drop seep drain fly swim spread roll pour "
-    "circulate drift climb slide return",
-    "Arriving": "enter reach arrive come land settle hit strike get collect gather accumulate",
-    "Leaving": "leave exit escape depart",
-    "Carrying": "carry transport bring take send push pull pump move blow wash deliver transfer force "
-    "drive spray",
-    "Putting": "put place add pour insert load deposit bury dump store plant fill cover throw drop",
-    "TakingIn": "absorb take_in inhale breathe swallow eat drink trap capture receive collect pick_up",
-    "Removing": "remove extract take_out empty filter dig mine",
-    "Naming": "call name know",
-}
-VERBS = {name: tuple(verbs.split()) for name, verbs in _CLASSES.items()}
-"""Each class's verbs. A verb in two classes has two senses."""
-
-_SPECIALISATIONS = {
-    "CreationEvent": "Making Appearing Emitting Becoming ChangingPhase Combining Dividing Naming",
-    "DestructionEvent": "Becoming ChangingPhase Combining Dividing Perishing Consuming",
-    "MovementEvent": "Going Arriving Leaving Carrying Putting TakingIn Removing Emitting",
-    "outputsCreated": "Product Result Theme into complement",
-    "inputsDestroyed": "Material Patient Theme from",
-    "objectMoving": "Theme Patient",
-    FROM: "Source Initial_Location from off in",
-    TO: "Goal Destination Recipient Location to into onto in on at through",
-}
-_BRIDGES = {
-    "CreationEvent": "vn:exist vn:made_of vn:appear vn:emit vn:give_birth fn:Creating fn:Coming_to_be "
-    "fn:Becoming wn:make.v.03",
-    "DestructionEvent": "vn:destroyed vn:degradation_material_integrity vn:disappear vn:alive vn:mingled "
-    "fn:Destroying fn:Ceasing_to_be fn:Death fn:Undergo_change wn:destroy.v.01 wn:change_state.v.01",
-    "MovementEvent": "vn:motion vn:location vn:take_in vn:transfer fn:Motion fn:Cause_motion fn:Placing "
-    "fn:Removing wn:travel.v.01 wn:move.v.02",
-}
-"""They tie the lexicons' concepts to the targets."""
+_CORE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+VERBS: dict[str, list[str]] = {name: verbs.split() for name, verbs in _CORE["verbs"].items()}
+"""Each core class's verbs."""
 _FRAME_RELATIONS = ("Inheritance", "Using", "Causative_of", "Inchoative_of")
 
 Fact = tuple[str, str]
@@ -89,18 +48,20 @@ class Ontology:
     @cached_property
     def _classes(self) -> dict[str, list[str]]:
         classes: dict[str, list[str]] = {}
-        for verb, slash, name in (concept.partition("/") for concept in self.general):
+        for concept in self.general:
+            verb, slash, name = concept.partition("/")
             if slash:
                 classes.setdefault(verb, []).append(name)
         return classes
 
     @cached_property
-    def neighbours(self) -> dict[str, list[str]]:
+    def neighbours(self) -> Mapping[str, Collection[str]]:
         graph: dict[str, dict[str, None]] = {}
         for concept, parents in self.general.items():
             for parent in parents:
-                graph.setdefault(concept, {})[parent] = graph.setdefault(parent, {})[concept] = None
-        return {concept: list(others) for concept, others in graph.items()}
+                graph.setdefault(concept, {})[parent] = None
+                graph.setdefault(parent, {})[concept] = None
+        return graph
 
     def classes(self, verb: str) -> Sequence[str]:
         """A phrasal verb that is not listed takes the classes of the bare verb."""
@@ -125,9 +86,10 @@ class Ontology:
         if one not in self.neighbours:
             return float(one == other)
         if one not in self._weights:
-            totals = self._weights[one] = {}
+            totals: dict[str, float] = {}
             for path, weight in self.paths((one,)):
                 totals[path[-1]] = totals.get(path[-1], 0.0) + weight
+            self._weights[one] = totals
         return self._weights[one].get(other, 0.0)
 
     def paths(self, path: tuple[str, ...], weight: float = 1.0) -> Iterator[tuple[tuple[str, ...], float]]:
@@ -148,17 +110,17 @@ def ontology_of(label: str, facts: Iterable[Fact], frames: Mapping[str, Sequence
     return Ontology(label, general, frames)
 
 
-def _facts_in(table: Mapping[str, str]) -> list[Fact]:
-    return [(concept, general) for general, concepts in table.items() for concept in concepts.split()]
+def _core_facts(table: str) -> list[Fact]:
+    return [(concept, general) for general, concepts in _CORE[table].items() for concept in concepts.split()]
 
 
 def core_ontology() -> Ontology:
     senses = [(f"{verb}/{name}", name) for name, verbs in VERBS.items() for verb in verbs]
-    return ontology_of(CORE, [*senses, *_facts_in(_SPECIALISATIONS)], {})
+    return ontology_of(CORE, [*senses, *_core_facts("targets")], {})
 
 
 def full_ontology(folder: Path) -> Ontology:
-    """Build it from `corpora/{wordnet,verbnet3,framenet_v17}.zip` in `folder`."""
+    """The full ontology, from `corpora/{wordnet,verbnet3,framenet_v17}.zip` in `folder`."""
     import nltk  # which takes seconds to load
     from nltk.corpus.reader import FramenetCorpusReader, VerbnetCorpusReader, WordNetCorpusReader
 
@@ -180,7 +142,7 @@ def full_ontology(folder: Path) -> Ontology:
     classes = {root.get("ID"): root for root in map(verbnet.xml, verbnet.fileids())}
     members = {name: [each.get("name") for each in root.iter("MEMBER")] for name, root in classes.items()}
     synsets = list(wordnet.all_synsets("v"))
-    facts = [*_facts_in(_SPECIALISATIONS), *_facts_in(_BRIDGES), *_verbnet_facts(classes, synsets)]
+    facts = [*_core_facts("targets"), *_core_facts("bridges"), *_verbnet_facts(classes, synsets)]
     facts += [(f"wn:{each.name()}", f"wn:{up.name()}") for each in synsets for up in each.hypernyms()]
     facts += [
         (f"fn:{relation.subFrameName}", f"fn:{relation.superFrameName}")
@@ -195,9 +157,7 @@ def full_ontology(folder: Path) -> Ontology:
     for verb in wordnet.all_lemma_names("v"):
         if verb not in senses and "/" not in verb:
             senses[verb], commonest = [UNCLASSED], wordnet.synsets(verb, "v")[0]
-            facts += [
-                (f"{verb}/{UNCLASSED}", f"wn:{up.name()}") for up in (commonest, *commonest.hypernyms())
-            ]
+            facts += _synset_facts(f"{verb}/{UNCLASSED}", commonest)
     groups = {name: list(verbs) for name, verbs in VERBS.items()}
     for unit in framenet.xml("luIndex.xml").findall("{*}lu"):
         if unit.get("name").endswith(".v"):
@@ -217,7 +177,11 @@ def _verbnet_facts(classes: dict[str, Any], synsets: list[Any]) -> Iterator[Fact
             yield sense, name
             for key in member.get("wn", "").replace("?", "").split():
                 if synset := by_key.get(key):
-                    yield from ((sense, f"wn:{each.name()}") for each in (synset, *synset.hypernyms()))
+                    yield from _synset_facts(sense, synset)
+
+
+def _synset_facts(sense: str, synset: Any) -> list[Fact]:
+    return [(sense, f"wn:{each.name()}") for each in (synset, *synset.hypernyms())]
 
 
 def _group_facts(
@@ -241,12 +205,13 @@ def _roles(root: Any) -> tuple[str, str, str]:
 
 
 def write_ontology(path: Path, ontology: Ontology) -> None:
-    tables = {"general": ontology.general, "frames": ontology.frames}
-    lines = {name: {key: " ".join(row) for key, row in table.items()} for name, table in tables.items()}
-    write_versioned(path, FORMAT, VERSION, {"label": ontology.label, **lines})
+    general = {concept: " ".join(row) for concept, row in ontology.general.items()}
+    frames = {name: " ".join(row) for name, row in ontology.frames.items()}
+    write_versioned(path, FORMAT, VERSION, {"label": ontology.label, "general": general, "frames": frames})
 
 
 def read_ontology(path: Path) -> Ontology:
     content = read_versioned(path, FORMAT, VERSION)
-    tables = ({key: row.split(" ") for key, row in content[name].items()} for name in ("general", "frames"))
-    return Ontology(content["label"], next(tables), next(tables))
+    general = {concept: row.split(" ") for concept, row in content["general"].items()}
+    frames = {name: row.split(" ") for name, row in content["frames"].items()}
+    return Ontology(content["label"], general, frames)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from clmsm_lib.analogy.ontology import Ontology
-from clmsm_lib.analogy.syntax import Clause, Noun, Parse
+from clmsm_lib.analogy.syntax import Clause, Noun, Parse, parse
 from clmsm_lib.metrics.accuracy import stem
 from clmsm_lib.procedure import UNKNOWN, aliases
 
@@ -62,7 +62,7 @@ def chain_of(event: str, path: Iterable[Form]) -> str:
     """A path without its variables: `Theme.of` leads from "fall" to "rock" in "pieces of rock fall"."""
     names, here = [], event
     for relation, first, second in path:
-        names.append(relation + BACKWARDS * (first != here))
+        names.append(relation if first == here else relation + BACKWARDS)
         here = second if first == here else first
     return ".".join(names)
 
@@ -77,6 +77,9 @@ class Reading:
     chains: Mapping[str, str]
     arguments: frozenset[str]
     """The nouns that are reached without passing through another event."""
+
+    def among_arguments(self, mentions: Iterable[str]) -> list[str]:
+        return [mention for mention in mentions if mention in self.arguments]
 
 
 @dataclass(frozen=True)
@@ -103,22 +106,23 @@ class Semantics:
         return (*self._choices, *self.facts)
 
     @cached_property
-    def _choices(self) -> dict[Form, tuple[int, int]]:
-        """Each uncertain form's choice set, and a bit for each alternative that holds it."""
-        choices: dict[Form, tuple[int, int]] = {}
+    def _choices(self) -> dict[Form, tuple[int, set[int]]]:
+        """Each uncertain form's choice set, and the alternatives that hold it, all by number."""
+        choices: dict[Form, tuple[int, set[int]]] = {}
         for number, choice_set in enumerate(self.choice_sets):
-            for bit, alternative in enumerate(choice_set):
+            for position, alternative in enumerate(choice_set):
                 for form in alternative:
-                    choices[form] = number, choices.get(form, (number, 0))[1] | 1 << bit
+                    _, holders = choices.get(form, (number, set()))
+                    choices[form] = number, holders | {position}
         return choices
 
     def consistent(self, forms: Iterable[Form]) -> bool:
         """Whether one alternative from each choice set is enough to give all these forms."""
-        left: dict[int, int] = {}
+        left: dict[int, set[int]] = {}
         for form in forms:
             if form in self._choices:
-                number, bits = self._choices[form]
-                left[number] = left.get(number, bits) & bits
+                number, holders = self._choices[form]
+                left[number] = left.get(number, holders) & holders
         return all(left.values())
 
     def conflicts(self, form: Form) -> int:
@@ -143,11 +147,8 @@ class Semantics:
 
 
 def _stems(words: Iterable[str]) -> list[str]:
-    return [
-        stem(word)
-        for word in re.findall(r"\w+", " ".join(words).lower())
-        if not _FUNCTION_WORDS.fullmatch(word)
-    ]
+    parts = re.findall(r"\w+", " ".join(words).lower())
+    return [stem(part) for part in parts if not _FUNCTION_WORDS.fullmatch(part)]
 
 
 @cache
@@ -162,7 +163,8 @@ def resemblance(name: str, words: Sequence[str], qualifiers: Sequence[str] = ())
     if wanted.isdisjoint(found):
         return 0.0
     offered = {*found, *wanted.intersection(_stems(qualifiers))}
-    return _SAME_HEAD * (head == found[-1]) + len(wanted & offered) / len(wanted | offered)
+    share = len(wanted & offered) / len(wanted | offered)
+    return _SAME_HEAD + share if head == found[-1] else share
 
 
 def find_mentions(parses: Sequence[Parse], participants: Sequence[str]) -> list[Mentions]:
@@ -172,49 +174,43 @@ def find_mentions(parses: Sequence[Parse], participants: Sequence[str]) -> list[
     participant is found in no better way. A verb names a participant of the same name ("the iron rusts").
     """
     names = [aliases(participant) for participant in participants]
-    scores = [
-        {
-            noun.variable: [max(resemblance(a, noun.words, noun.qualifiers) for a in own) for own in names]
-            for noun in parse.nouns
-        }
-        for parse in parses
-    ]
-    best = [
-        max((row[who] for step in scores for row in step.values()), default=0) for who in range(len(names))
-    ]
 
-    def accepted(noun: Noun, who: int, row: list[float]) -> bool:
+    @cache
+    def scores(noun: Noun) -> list[float]:
+        return [max(resemblance(alias, noun.words, noun.qualifiers) for alias in own) for own in names]
+
+    nouns = [noun for parsed in parses for noun in parsed.nouns]
+    best = [max((scores(noun)[who] for noun in nouns), default=0) for who in range(len(names))]
+
+    def is_mention(noun: Noun, who: int) -> bool:
+        score = scores(noun)[who]
+        if not score or score < max(scores(noun)):
+            return False
         whole = any(_head_and_stems(alias)[1].issubset(_stems(noun.words)) for alias in names[who])
-        return row[who] == max(row) > 0 and (row[who] > _SAME_HEAD or whole or row[who] == best[who])
+        return score > _SAME_HEAD or whole or score == best[who]
 
     steps: list[Mentions] = []
     topics: list[tuple[Noun, list[int]]] = []
-    for parse, step in zip(parses, scores, strict=True):
+    for parsed in parses:
         found: Mentions = {}
-        for noun in parse.nouns:
+        for noun in parsed.nouns:
             if noun.pronoun:
-                earlier = _by_salience(parse, found)
-                found[noun.variable] = _antecedent(noun, earlier or topics)
+                found[noun.variable] = _antecedent(noun, _by_salience(parsed, found) or topics)
             else:
-                row = step[noun.variable]
-                found[noun.variable] = [
-                    who for who in range(len(names)) if row[who] and accepted(noun, who, row)
-                ]
-        topics = _by_salience(parse, found) or topics
-        named = {who for whom in found.values() for who in whom}
-        for clause in parse.clauses:
-            same = (
-                who for who, own in enumerate(names) if any(_stems([a]) == _stems([clause.verb]) for a in own)
-            )
-            found[clause.variable] = [who for who in same if who not in named]
+                found[noun.variable] = [who for who in range(len(names)) if is_mention(noun, who)]
+        topics = _by_salience(parsed, found) or topics
+        unnamed = [who for who in range(len(names)) if not any(who in whom for whom in found.values())]
+        for clause in parsed.clauses:
+            verb = _stems([clause.verb])
+            found[clause.variable] = [who for who in unnamed if any(_stems([a]) == verb for a in names[who])]
         steps.append({variable: whom for variable, whom in found.items() if whom})
     return steps
 
 
-def _by_salience(parse: Parse, found: Mentions) -> list[tuple[Noun, list[int]]]:
+def _by_salience(parsed: Parse, found: Mentions) -> list[tuple[Noun, list[int]]]:
     """The nouns that name participants: subjects and objects before the rest, and else in order."""
-    central = {variable for clause in parse.clauses for variable in clause.subjects + clause.objects}
-    named = [(noun, found[noun.variable]) for noun in parse.nouns if found.get(noun.variable)]
+    central = {variable for clause in parsed.clauses for variable in clause.subjects + clause.objects}
+    named = [(noun, found[noun.variable]) for noun in parsed.nouns if found.get(noun.variable)]
     return sorted(named, key=lambda pair: pair[0].variable not in central)
 
 
@@ -225,35 +221,37 @@ def _antecedent(pronoun: Noun, candidates: Sequence[tuple[Noun, list[int]]]) -> 
     return sorted({who for _, whom in candidates for who in whom}) if pronoun.plural else []
 
 
-def interpret(parses: Sequence[Parse], participants: Sequence[str], ontology: Ontology) -> list[Semantics]:
+def interpret(steps: Sequence[str], participants: Sequence[str], ontology: Ontology) -> list[Semantics]:
     """The semantics of each step of a procedure."""
-    steps = zip(parses, find_mentions(parses, participants), strict=True)
-    return [_semantics(parse, mentions, len(participants), ontology) for parse, mentions in steps]
+    parses = [parse(step) for step in steps]
+    pairs = zip(parses, find_mentions(parses, participants), strict=True)
+    return [_semantics(parsed, mentions, len(participants), ontology) for parsed, mentions in pairs]
 
 
 def stated_place(semantics: Semantics, who: int) -> str:
     """Where a step says that a participant is: "acid in the stomach", or "the seed is in soil"."""
     holders = list(semantics.mentions[who])
-    for (_, event, sense), *roles in (choice_set[0] for choice_set in semantics.senses):
+    for choice_set in semantics.senses:
+        (_, event, sense), *roles = choice_set[0]
         if sense.startswith(_STAYING) and any(filler in holders for _, _, filler in roles):
             holders.append(event)
     places = (far for relation, near, far in semantics.facts if relation in _AT and near in holders)
     return next((semantics.phrases[place] for place in places if place in semantics.phrases), UNKNOWN)
 
 
-def _semantics(parse: Parse, mentions: Mentions, participants: int, ontology: Ontology) -> Semantics:
-    facts = [(ISA, noun.variable, noun.variable.partition("-")[0].title()) for noun in parse.nouns]
+def _semantics(parsed: Parse, mentions: Mentions, participants: int, ontology: Ontology) -> Semantics:
+    facts = [(ISA, noun.variable, noun.variable.partition("-")[0].title()) for noun in parsed.nouns]
     mentions = dict(mentions)
-    for clause in parse.clauses:
+    for clause in parsed.clauses:
         if clause.variable in mentions:
             thing = f"{clause.variable}n"
             mentions[thing] = mentions.pop(clause.variable)
             facts.append(("namesake", clause.variable, thing))
     return Semantics(
-        (*facts, *parse.links),
-        tuple(_senses(clause, ontology) for clause in parse.clauses),
-        tuple((((link[0], verb, link[2]),), (link,)) for link, verb in parse.doubtful),
-        {noun.variable: " ".join(noun.words) for noun in parse.nouns if not noun.pronoun},
+        (*facts, *parsed.links),
+        tuple(_senses(clause, ontology) for clause in parsed.clauses),
+        tuple((((link[0], verb, link[2]),), (link,)) for link, verb in parsed.doubtful),
+        {noun.variable: " ".join(noun.words) for noun in parsed.nouns if not noun.pronoun},
         tuple(tuple(v for v, whom in mentions.items() if who in whom) for who in range(participants)),
     )
 

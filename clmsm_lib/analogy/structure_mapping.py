@@ -6,7 +6,7 @@ attribute C of x.
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from clmsm_lib.analogy.semantics import ISA
 
@@ -46,7 +46,7 @@ def structure_map(
     base: Sequence[Expression],
     target: Sequence[Expression],
     functions: Collection[str] = (),
-    akin: Callable[[Term, Term], bool] = lambda one, other: False,
+    akin: Callable[[Any, Any], object] = lambda one, other: False,
 ) -> list[Analogy]:
     """The best mappings from `base` to `target`, best first.
 
@@ -70,9 +70,8 @@ def structure_map(
         merged = _merged([unused[0], *kernels])
         unused = [kernel for kernel in unused if kernel not in merged]
         pairs = dict(hypothesis for kernel in merged for hypothesis in kernel)
-        analogies.append(
-            Analogy(pairs, sum(_systematicity(merged).values()), _inferences(base, target, pairs))
-        )
+        score = sum(_systematicity(merged).values())
+        analogies.append(Analogy(pairs, score, _inferences(base, target, pairs)))
     return sorted(analogies, key=lambda analogy: (-analogy.score, -_grounding(analogy, base)))
 
 
@@ -108,9 +107,8 @@ def _merged(kernels: Iterable[list[Hypothesis]]) -> list[list[Hypothesis]]:
     forward: dict[Term, Term] = {}
     backward: dict[Term, Term] = {}
     for kernel in kernels:
-        if kernel not in merged and all(
-            forward.get(a, b) == b and backward.get(b, a) == a for a, b in kernel
-        ):
+        fits = all(forward.get(a, b) == b and backward.get(b, a) == a for a, b in kernel)
+        if fits and kernel not in merged:
             merged.append(kernel)
             forward.update(kernel)
             backward.update((b, a) for a, b in kernel)
@@ -156,24 +154,3 @@ def _inferences(
 
     candidates = (projected(each) for each in base if each not in pairs and touches(each))
     return tuple(each for each in candidates if each not in target)
-
-
-# The analogy on which structure mapping is traditionally shown.
-FUNCTIONS = ("pressure", "diameter", "temperature", "mass")
-WATER_FLOW: tuple[Expression, ...] = (
-    (
-        "cause",
-        ("greater", ("pressure", "beaker"), ("pressure", "vial")),
-        ("flow", "beaker", "vial", "water", "pipe"),
-    ),
-    ("greater", ("diameter", "beaker"), ("diameter", "vial")),
-    (ISA, "water", "Liquid"),
-    (ISA, "water", "FlatTopped"),
-    (ISA, "beaker", "Clear"),
-)
-HEAT_FLOW: tuple[Expression, ...] = (
-    ("greater", ("temperature", "coffee"), ("temperature", "ice")),
-    ("flow", "coffee", "ice", "heat", "bar"),
-    (ISA, "coffee", "Liquid"),
-    (ISA, "coffee", "FlatTopped"),
-)

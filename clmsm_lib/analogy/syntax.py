@@ -1,7 +1,8 @@
 """From spaCy's dependency tree to nouns, clauses and the links between them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from clmsm_lib.analogy.ontology import VERBS
@@ -28,7 +29,7 @@ Link = tuple[str, str, str]
 
 
 class Noun(NamedTuple):
-    """`words` ends with the head; `qualifiers` are the words of any phrase with "of" after it."""
+    """A noun phrase. `words` ends with the head; `qualifiers` are the words that follow it with "of"."""
 
     variable: str
     words: tuple[str, ...]
@@ -47,7 +48,7 @@ class Clause(NamedTuple):
 
 
 class Parse(NamedTuple):
-    """`doubtful` holds the links of an object that could be its verb's, each with that verb."""
+    """A step's syntax. `doubtful` holds the links of an object that could be its verb's, with that verb."""
 
     nouns: tuple[Noun, ...]
     clauses: tuple[Clause, ...]
@@ -55,9 +56,7 @@ class Parse(NamedTuple):
     doubtful: tuple[tuple[Link, str], ...]
 
 
-Parser = Callable[[str], Parse]
-
-
+@lru_cache(maxsize=8192)  # training and validation each read ProPara's sentences several times
 def parse(text: str) -> Parse:
     document = _with_verb(parser()(" ".join((text.capitalize() if text.isupper() else text).split())))
     verbs = [token for token in document if _is_verb(token)]
@@ -82,9 +81,7 @@ def parse(text: str) -> Parse:
         if verb.dep_ in _CLAUSE_LINKS and verb.head in verbs:
             links.append((_CLAUSE_LINKS[verb.dep_], _variable(verb.head), event))
     for variable, token in list(fillers.items()):
-        owners = [
-            ("of", child) for child in token.children if child.dep_ == "poss" and child.pos_ in _NOMINAL
-        ]
+        owners = [("of", own) for own in token.children if own.dep_ == "poss" and own.pos_ in _NOMINAL]
         for relation, other in (*_prepositions(token), *owners):
             link = relation, variable, named([other])[0]
             if relation != "of" and token.dep_ == "dobj" and token.head in verbs:
@@ -153,9 +150,8 @@ def _noun(token: Any) -> Noun:
     if token.lower_ in _PRONOUNS:
         plural = token.lower_ not in ("it", "this", "that")
         return Noun(_variable(token), (token.lower_,), (), plural, not any(_prepositions(token)))
-    qualifiers = tuple(
-        w for relation, other in _prepositions(token) if relation == "of" for w in _words(other)
-    )
+    wholes = [other for relation, other in _prepositions(token) if relation == "of"]
+    qualifiers = tuple(word for whole in wholes for word in _words(whole))
     return Noun(_variable(token), _words(token), qualifiers, token.tag_ in ("NNS", "NNPS"))
 
 

@@ -8,7 +8,6 @@
 A similar dish is one of the nearest other names, with the same noun root.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -120,17 +119,6 @@ def read_triplets(folder: Path) -> Triplets:
         return Triplets(*(np.load(folder / f"{field.name}.npy", mmap_mode="r") for field in fields(Triplets)))
     except (OSError, ValueError, EOFError):
         raise InputError(f"The triplets in {folder} are damaged. Delete it and mine them again.") from None
-
-
-def export_triplets(corpus: Corpus, triplets: np.ndarray, path: Path) -> None:
-    """JSON Lines for people and other programs: each role's row, id and title."""
-    with path.open("w", encoding="utf-8", newline="\n") as file:
-        for rows in triplets:
-            roles = {}
-            for role, row in zip(ROLES, rows.tolist(), strict=True):
-                procedure = corpus.procedure(row)
-                roles[role] = {"row": row, "id": procedure.id, "title": procedure.title}
-            file.write(json.dumps(roles, ensure_ascii=False) + "\n")
 
 
 # Mining hard triplets (section 2.4) and easy ones (section 3.1).

@@ -56,10 +56,11 @@ class ActionGraph:
     @property
     def clauses(self) -> list[tuple[int, int]]:
         """Each action's words, up to the next action. A sentence's first action also takes its opening."""
-        clauses = []
+        clauses: list[tuple[int, int]] = []
         for start, end in self.sentences:
             starts = [action.start for action in self.actions if start <= action.start < end]
-            clauses += list(pairwise([start, *starts[1:], end])) if starts else []
+            if starts:
+                clauses += pairwise([start, *starts[1:], end])
         return clauses
 
     @property
@@ -137,10 +138,11 @@ def read_alignments(path: Path, graphs: Mapping[str, ActionGraph]) -> dict[tuple
             links = found.setdefault((source, target), {})
             if links.setdefault(int(token), int(counterpart)) != int(counterpart):
                 problems.append(f"line {number}: action {token} of {source} already has another counterpart")
+    if len(problems) > _ROWS_NAMED:
+        problems[_ROWS_NAMED:] = [f"and {len(problems) - _ROWS_NAMED} more rows"]
     if problems:
-        more = f"; and {len(problems) - _ROWS_NAMED} more rows" * (len(problems) > _ROWS_NAMED)
         raise InputError(
-            f"{path}, {'; '.join(problems[:_ROWS_NAMED])}{more}. Correct or remove those rows. "
+            f"{path}, {'; '.join(problems)}. Correct or remove those rows. "
             "The benchmark is ARA 1.0; version 1.1 has such rows."
         )
     if not found:
@@ -156,9 +158,8 @@ def write_predictions(path: Path, pairs: Iterable[RecipePair]) -> None:
 
 def read_predictions(path: Path, gold: Sequence[RecipePair]) -> list[RecipePair]:
     """The gold pairs with the file's links. A file that leaves out a labelled action is refused."""
-    found = read_alignments(
-        path, {graph.name: graph for pair in gold for graph in (pair.source, pair.target)}
-    )
+    graphs = {graph.name: graph for pair in gold for graph in (pair.source, pair.target)}
+    found = read_alignments(path, graphs)
     pairs = [replace(pair, links=found.get((pair.source.name, pair.target.name), {})) for pair in gold]
     for expected, pair in zip(gold, pairs, strict=True):
         if missing := [action for action in expected.links if action not in pair.links]:
@@ -180,22 +181,19 @@ def read_ara(folder: Path) -> list[RecipePair]:
 
 def ara_procedures(folder: Path) -> list[Procedure]:
     """Every recipe as plain sentences, titled with its dish."""
-    return [
-        Procedure(
-            tuple(graph.text(*span) for span in graph.sentences), dish.replace("_", " "), (), name, dish
-        )
-        for dish, graphs in _dishes(folder).items()
-        for name, graph in graphs.items()
-    ]
+    procedures = []
+    for dish, graphs in _dishes(folder).items():
+        for name, graph in graphs.items():
+            steps = tuple(graph.text(*span) for span in graph.sentences)
+            procedures.append(Procedure(steps, dish.replace("_", " "), id=name, topic=dish))
+    return procedures
 
 
 def _dishes(folder: Path) -> dict[str, dict[str, ActionGraph]]:
-    dishes = {
-        file.parent.name: {
-            path.stem: read_graph(path) for path in sorted(file.parent.glob("recipes/[!.]*.conllu"))
-        }
-        for file in sorted(folder.glob("*/alignments.tsv"))
-    }
+    dishes = {}
+    for file in sorted(folder.glob("*/alignments.tsv")):
+        recipes = sorted(file.parent.glob("recipes/[!.]*.conllu"))
+        dishes[file.parent.name] = {path.stem: read_graph(path) for path in recipes}
     if not dishes:
         raise InputError(f"{folder} has no <dish>/alignments.tsv. Name ARA's data folder.")
     return dishes

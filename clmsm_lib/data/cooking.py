@@ -59,9 +59,9 @@ def _sparse_grid(record: dict[str, Any]) -> Grid:
     says_fridge = any("fridge" in step.lower() for step in steps)
     states: dict[str, list[str]] = {}
     for step, key in enumerate(keys, start=1):
-        for location in record["events"].get(key, {}).get("location", [])[:1]:
+        if locations := record["events"].get(key, {}).get("location"):
             # TSLM reads a fridge that the text never names in this way.
-            place = "refrigerate" if location == "fridge" and not says_fridge else location
+            place = "refrigerate" if locations[0] == "fridge" and not says_fridge else locations[0]
             for index in record["ingredients"].get(key, []):
                 states.setdefault(names[index], [UNLABELLED] * (len(steps) + 1))[step] = place
     procedure = Procedure(steps, ingredients=tuple(names), id=str(record["id"]))
@@ -127,8 +127,9 @@ def arrivals(grid: Grid) -> Grid:
     """Keep only the labels that NPN-Cooking would have: where something arrives."""
     tracks = []
     for track in grid.tracks:
-        arrived = {event.step: event.after for event in track.events if event.after not in (ABSENT, UNKNOWN)}
-        tracks.append(
-            Track(track.name, tuple(arrived.get(step, UNLABELLED) for step in range(len(track.states))))
-        )
+        states = [UNLABELLED] * len(track.states)
+        for event in track.events:
+            if event.after not in (ABSENT, UNKNOWN):
+                states[event.step] = event.after
+        tracks.append(Track(track.name, tuple(states)))
     return Grid(grid.procedure, tuple(tracks))

@@ -45,7 +45,11 @@ class Row:
 
 def read_rows(path: Path) -> list[Row]:
     """Read either format; the first row's width says which. Under a header, columns may be in any order."""
-    table = _named_cells(path) if find_header(path, _is_header) else _bare_cells(path)
+    if find_header(path, _is_header):
+        named = read_table(path, _is_header, ", ".join(_COLUMNS))
+        table = [(number, [row[name] for name in _COLUMNS if name in row]) for number, row in named]
+    else:
+        table = _bare_cells(path)
     if not table:
         raise InputError(f"{path} has no rows. Check that it was saved whole.")
     width = 5 if len(table[0][1]) == 5 and table[0][1][3] not in _RULES else 6
@@ -60,11 +64,6 @@ def read_rows(path: Path) -> list[Row]:
 
 def _is_header(names: Collection[str]) -> bool:
     return all(name in names or name == "action" for name in _COLUMNS)
-
-
-def _named_cells(path: Path) -> list[tuple[int, list[str]]]:
-    table = read_table(path, _is_header, ", ".join(_COLUMNS))
-    return [(number, [row[name] for name in _COLUMNS if name in row]) for number, row in table]
 
 
 def _bare_cells(path: Path) -> list[tuple[int, list[str]]]:
@@ -113,12 +112,14 @@ def _check_action(action: str, before: str, after: str) -> None:
 
 
 def rows_of(grids: Iterable[Grid]) -> list[Row]:
-    return [
-        Row(grid.procedure.id, step, track.name, (kind_of_change(*states) or "none").upper(), *states)
-        for grid in grids
-        for track in grid.tracks
-        for step, states in enumerate(pairwise(" ".join(state.split()) for state in track.states), start=1)
-    ]
+    rows = []
+    for grid in grids:
+        for track in grid.tracks:
+            states = [" ".join(state.split()) for state in track.states]
+            for step, (before, after) in enumerate(pairwise(states), start=1):
+                action = (kind_of_change(before, after) or "none").upper()
+                rows.append(Row(grid.procedure.id, step, track.name, action, before, after))
+    return rows
 
 
 def write_actions(path: Path, grids: Iterable[Grid]) -> None:
@@ -191,16 +192,10 @@ class Split:
 
 def split_of(grids: list[Grid]) -> Split:
     """Make any gold grids scorable: each grid stands for one worker's answer."""
-    labels = {
-        grid.procedure.id: [
-            [
-                Label(event.step, event.kind, aliases(track.name), event.before, event.after)
-                for track in grid.tracks
-                for event in track.events
-            ]
-        ]
-        for grid in grids
-    }
+    labels = {}
+    for grid in grids:
+        events = [(aliases(track.name), event) for track in grid.tracks for event in track.events]
+        labels[grid.procedure.id] = [[Label(e.step, e.kind, names, e.before, e.after) for names, e in events]]
     return Split(grids, rows_of(grids), labels)
 
 
@@ -212,12 +207,8 @@ def read_split(folder: Path, split: str) -> Split:
     with known_layout(f"ProPara's {split} split in {folder}"):
         for record in read_json_lines(folder / f"grids.v1.{split}.json"):
             row = about.get(record["para_id"], {})
-            steps, prompt, topic = (
-                tuple(record["sentence_texts"]),
-                row.get("prompt", ""),
-                row.get("topic", ""),
-            )
-            procedures.append(Procedure(steps, title=prompt, id=record["para_id"], topic=topic))
+            steps, prompt = tuple(record["sentence_texts"]), row.get("prompt", "")
+            procedures.append(Procedure(steps, prompt, id=record["para_id"], topic=row.get("topic", "")))
         grids = grids_of(answers, procedures)
         labels = _read_labels(folder / "sentence-level" / "all-moves.full-grid.tsv")
         names = _read_names(folder / "sentence-level" / "gold_labels.test.tsv") if split == "test" else None
@@ -245,27 +236,3 @@ def _read_names(path: Path) -> dict[str, list[str]]:
         paragraph, _, name, *_ = line.split("\t")
         names.setdefault(paragraph, {})[name] = None
     return {paragraph: list(found) for paragraph, found in names.items()}
-
-
-# Each ProPara worker's own answer as a grid. Workers share the gold lifetimes, and differ on places.
-
-
-def worker_grid(gold: Grid, labels: Sequence[Label]) -> Grid:
-    return Grid(gold.procedure, tuple(_worker_track(track, labels) for track in gold.tracks))
-
-
-def _worker_track(gold: Track, labels: Sequence[Label]) -> Track:
-    names = set(aliases(gold.name.lower()))
-    own = {label.step: label for label in labels if names & {name.lower() for name in label.participants}}
-    states: list[str] = []
-    for step, state in enumerate(gold.states):
-        stated = own[step].after.lower() if step in own else states[-1] if states else UNKNOWN
-        states.append(ABSENT if state == ABSENT else UNKNOWN if stated in (ABSENT, "") else stated)
-    # Where a thing left from also says where it had been.
-    source = UNKNOWN
-    for step in reversed(range(len(states))):
-        if step + 1 in own or states[step] == ABSENT:
-            source = own[step + 1].before.lower() if step + 1 in own else UNKNOWN
-        if states[step] == UNKNOWN and source not in (ABSENT, ""):
-            states[step] = source
-    return Track(gold.name, tuple(states))

@@ -13,7 +13,7 @@ Kind = Literal["named", "implied", "carried", "stays"]
 
 
 class Question(NamedTuple):
-    """Steps count from 1. Any of `places` is right."""
+    """Where an entity is after a step. Steps count from 1. Any of `places` is right."""
 
     entity: str
     step: int
@@ -39,7 +39,7 @@ def part_of(procedure: Procedure) -> str:
 
 
 class Vessel(NamedTuple):
-    """Two bowls may have one name, but not one id."""
+    """A thing that holds others. Two bowls may have one name, but not one id."""
 
     id: str
     name: str
@@ -55,7 +55,7 @@ class Scene:
 
 
 def words_of(text: str) -> list[str]:
-    """In lower case, and without a final s."""
+    """The words, in lower case and without a final s."""
     return [word.removesuffix("s") for word in re.findall("[a-z]+", text.lower())]
 
 
@@ -69,16 +69,14 @@ def is_named(entity: str, step: str) -> bool:
 
 
 def where_labels(procedure: Procedure, entities: Sequence[str], scenes: Sequence[Scene]) -> WhereLabels:
-    """From a scene for each step. A vessel is unknown until the text has named it."""
+    """The labels, from a scene for each step. A vessel is unknown until the text has named it."""
     tracks = []
     for entity in entities:
-        states = [
-            _as_written(scene.vessels[entity].name, procedure.steps[:step])
-            if entity in scene.vessels
-            else UNKNOWN
-            for step, scene in enumerate(scenes, start=1)
-        ]
-        tracks.append(Track(entity, (UNKNOWN, *states)))
+        states = [UNKNOWN]
+        for step, scene in enumerate(scenes, start=1):
+            vessel = scene.vessels.get(entity)
+            states.append(_as_written(vessel.name, procedure.steps[:step]) if vessel else UNKNOWN)
+        tracks.append(Track(entity, tuple(states)))
     return WhereLabels(Grid(procedure, tuple(tracks)), tuple(_questions(procedure.steps, entities, scenes)))
 
 

@@ -6,6 +6,7 @@ Ingredients are compared only for the figures, as in Figure 2. Training does not
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,38 +17,26 @@ from matplotlib.patches import Patch
 from clmsm_lib.corpus.cleaning import dish_name
 from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.corpus.triplets import ROLES, Triplets
+from clmsm_lib.data.ingredients import listed_names
 from clmsm_lib.metrics.intervals import Estimate, Measurement
 from clmsm_lib.procedure import Procedure
 from clmsm_lib.report.figures import BLUE, GREEN, GREY, ORANGE, RED, add_legend, new_figure
 from clmsm_lib.report.tables import published
 
-_ASIDE = re.compile(r"\([^()]*\)")
-_REMARK = re.compile(r"[,;]| (?:or|for|to|as|such as|plus|with|in|at|from) ", re.IGNORECASE)
-_NOT_A_NAME = re.compile(
-    r"\d\w*|[¼-¾⅐-⅞]|a|of|some|g|kg|ml|c|oz|lbs?|tsp|tbsp|large|medium|small|fluid|pinch|dash|bunch"
-    r"|(?:cup|teaspoon|tablespoon|ounce|pound|quart|pint|can|jar|package|stick|slice|sprig|handful|head)s?"
-    r"|chopped|diced|minced|sliced|peeled|grated|shredded|cooked|skinless|boneless|fresh|freshly|finely"
-)
-_PART = re.compile(r"(?<=garlic) cloves?$|(?<=celery) ribs?$| (?:stalks?|leaf|leaves|halves)$")
+_PART = re.compile(r"(?<=garlic) cloves?$|(?<=celery) ribs?$| (?:stalks?|slices|leaf|leaves|halves)$")
 _PLURAL = re.compile(r"(?<=o)es$|(?<=[^su])s$")
 _COMPARED_TRIPLETS = 2000
 
 Summary = Mapping[str, Any]
 
 
-def ingredient_name(line: str) -> str:
-    """`unsalted butter` for `1/2 cup (1 stick) unsalted butter, softened`. A rule of thumb."""
-    for part in _REMARK.split(_ASIDE.sub("", line)):
-        if name := " ".join(word for word in dish_name(part).split() if not _NOT_A_NAME.fullmatch(word)):
-            return _PART.sub("", name)
-    return line
-
-
-def ingredients_by_kind(procedure: Procedure) -> dict[str, str]:
+@lru_cache(maxsize=8192)  # an anchor is compared with each of its four partners
+def ingredients_by_kind(procedure: Procedure) -> Mapping[str, str]:
     """The ingredients' names, by their last word in the singular: `brown sugar` and `sugar` are one kind."""
     kinds: dict[str, str] = {}
-    for name in map(ingredient_name, procedure.ingredients):
-        kinds.setdefault(_PLURAL.sub("", name.rpartition(" ")[2]), name)
+    for name in listed_names(procedure.ingredients):
+        whole = _PART.sub("", dish_name(name))
+        kinds.setdefault(_PLURAL.sub("", whole.rpartition(" ")[2]), name)
     return kinds
 
 

@@ -1,16 +1,11 @@
-from functools import cache
-
 import pytest
 
-from clmsm_lib.analogy import syntax
 from clmsm_lib.analogy.memory import learn, pooled
 from clmsm_lib.analogy.ontology import core_ontology
 from clmsm_lib.analogy.semantics import interpret
 from clmsm_lib.analogy.tracker import AnalogicalTracker
 from clmsm_lib.config import AnalogySettings
 from clmsm_lib.procedure import Grid, Procedure, Track
-
-parse = cache(syntax.parse)
 
 LESSONS = [
     ("Sand drifts from the beach to the ocean.", {"sand": ("beach", "ocean")}),
@@ -30,9 +25,7 @@ def core():
 @pytest.fixture(scope="session")
 def read(core):
     """`read(steps, participants)` is each step's semantics."""
-    return lambda steps, participants=(), ontology=core: interpret(
-        list(map(parse, steps)), participants, ontology
-    )
+    return lambda steps, participants=(), ontology=core: interpret(steps, participants, ontology)
 
 
 @pytest.fixture(scope="session")
@@ -40,13 +33,13 @@ def memory(core):
     """What a few sentences teach, each seen often enough to be believed."""
     grids = [Grid(Procedure((s,)), tuple(Track(*pair) for pair in tracks.items())) for s, tracks in LESSONS]
     weights = AnalogySettings().matching
-    return pooled([learn(grid, core, weights, parse) for grid in grids] * 10, core)
+    return pooled([learn(grid, core, weights) for grid in grids] * 10, core)
 
 
 @pytest.fixture(scope="session")
 def decide(memory, core):
     def decided(steps, entities, **rules):
-        tracker = AnalogicalTracker(memory, core, AnalogySettings(common_sense=rules), parse)
+        tracker = AnalogicalTracker(memory, core, AnalogySettings(common_sense=rules))
         return tracker.decide(Procedure(tuple(steps)), entities)
 
     return decided

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from clmsm_lib.analogy.cases import build_case, matcher_for, steiner_tree, structural_overlap, target_form
+from clmsm_lib.analogy.cases import Matcher, build_case, steiner_tree, structural_overlap, target_form
 from clmsm_lib.analogy.memory import read_memory, write_memory
 from clmsm_lib.analogy.ontology import Ontology
 from clmsm_lib.analogy.semantics import Semantics, forms_in, written
@@ -57,7 +57,7 @@ def test_a_case_without_participant_or_event_is_discarded(read, core, sentence):
 def test_hill_climbing_trades_similarity_for_structure(core):
     semantics = semantics_of("", ["(isa a flow/Going) (Theme a river)"], ["(isa b hop/Event) (Theme b frog)"])
     targets = target_form("move", "frog", {})
-    matcher = matcher_for(targets, semantics, core, WEIGHTS)
+    matcher = Matcher(targets, semantics, core, WEIGHTS)
     greedy, best = matcher.greedy(), matcher.best()
     assert (greedy[targets[0]][1], structural_overlap(greedy)) == ("a", 1)
     assert (best[targets[0]][1], structural_overlap(best)) == ("b", 2)
@@ -68,7 +68,7 @@ def test_two_edges_are_exchanged_where_either_alone_would_conflict():
     general = {"Agent": ["objectMoving"], "Theme": ["objectMoving", "a"], "go": ["MovementEvent", "b", "c"]}
     semantics = semantics_of("", ["(isa e hop) (Agent e x)", "(isa e go) (Theme e x)"])
     targets = target_form("move", "x", {})
-    matcher = matcher_for(targets, semantics, Ontology("test", general), WEIGHTS)
+    matcher = Matcher(targets, semantics, Ontology("test", general), WEIGHTS)
     assert written(map(matcher.greedy().get, targets[:2])) == "(isa e hop) (Agent e x)"
     assert written(map(matcher.best().get, targets[:2])) == "(isa e go) (Theme e x)"
 
@@ -76,7 +76,7 @@ def test_two_edges_are_exchanged_where_either_alone_would_conflict():
 def test_of_two_equal_events_the_less_ambiguous_is_matched(core):
     doubtful = ["(isa a one) (Theme a x)", "(isa a two) (Theme a x)"]
     targets = target_form("move", "x", {})
-    matcher = matcher_for(targets, semantics_of("", doubtful, ["(isa b three) (Theme b x)"]), core, WEIGHTS)
+    matcher = Matcher(targets, semantics_of("", doubtful, ["(isa b three) (Theme b x)"]), core, WEIGHTS)
     assert matcher.best()[targets[0]] == ("isa", "b", "three")
 
 

@@ -1,16 +1,21 @@
+import json
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from clmsm_lib import Event, Grid, Procedure, Track, shipped
-from clmsm_lib.analogy.explanation import precedent
-from clmsm_lib.analogy.tracker import fit_weights, load_case_base, with_confidences
+from clmsm_lib import Event, Grid, InputError, Procedure, Track, shipped
 from clmsm_lib.app.retraining import retrain
+from clmsm_lib.app.retraining.cases import fit_weights
+from clmsm_lib.app.tracking.case_base import load_case_base, precedent, with_confidences
 from clmsm_lib.data.propara import read_split, rows_of
 from clmsm_lib.metrics.calibration import calibration
 from clmsm_lib.metrics.propara import measure
 from clmsm_lib.storage import MANIFEST, read_versioned
 
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "case-base-v1"
 SEEPING = ["The oil seeps from the tank to the ditch."], ["oil"]
 
 
@@ -48,9 +53,45 @@ def test_cases_are_rebuilt_with_a_card_that_names_their_data(smoke, tmp_path):
 
 
 def test_version_1_still_opens():
-    cases = load_case_base(Path(__file__).parents[1] / "fixtures" / "case-base-v1")
+    cases = load_case_base(FIXTURE)
     (event,) = cases.track(Procedure(("The oil flows into the ditch.",)), ["oil"]).tracks[0].events
     assert (event.after, event.confidence) == ("ditch", 0.5)
+
+
+def test_a_manifest_outlives_the_settings_that_it_names(tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "cases")
+
+    def states_with(settings):
+        manifest = json.loads((FIXTURE / MANIFEST).read_text())
+        (folder / MANIFEST).write_text(json.dumps({**manifest, "settings": settings}))
+        return (
+            load_case_base(folder)
+            .track(Procedure(("The oil flows into the ditch.",)), ["oil"])
+            .tracks[0]
+            .states
+        )
+
+    assert states_with({"ranking": {"retired": 1}, "common_sense": {"gone": True}, "old": 2}) == (
+        "?",
+        "ditch",
+    )
+    assert states_with({"ranking": {"move_threshold": 99}, "common_sense": {}}) == ("?", "?")
+    with pytest.raises(InputError, match="damaged"):
+        states_with({"ranking": {"smoothing": "much"}, "common_sense": {}})
+
+
+def test_four_threads_get_answers_from_a_cold_start():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+import clmsm_lib
+
+def last_place(place):
+    return clmsm_lib.track(f"Rain falls into the {place}.", ["rain"], model="aqa").tracks[0].states[-1]
+
+print(*ThreadPoolExecutor(4).map(last_place, ["barrel", "pond", "lake", "sea"]))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split() == ["barrel", "pond", "lake", "sea"], done.stderr
 
 
 def test_the_shipped_cases_score_as_their_card_says(public):

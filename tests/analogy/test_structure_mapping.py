@@ -4,8 +4,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clmsm_lib.analogy.structure_mapping import FUNCTIONS, HEAT_FLOW, WATER_FLOW, structure_map
+from clmsm_lib.analogy.structure_mapping import structure_map
 
+FUNCTIONS = ("pressure", "diameter", "temperature", "mass")
+WATER_FLOW = (
+    (
+        "cause",
+        ("greater", ("pressure", "beaker"), ("pressure", "vial")),
+        ("flow", "beaker", "vial", "water", "pipe"),
+    ),
+    ("greater", ("diameter", "beaker"), ("diameter", "vial")),
+    ("isa", "water", "Liquid"),
+    ("isa", "water", "FlatTopped"),
+    ("isa", "beaker", "Clear"),
+)
+HEAT_FLOW = (
+    ("greater", ("temperature", "coffee"), ("temperature", "ice")),
+    ("flow", "coffee", "ice", "heat", "bar"),
+    ("isa", "coffee", "Liquid"),
+    ("isa", "coffee", "FlatTopped"),
+)
 SOLAR_SYSTEM = (
     (
         "cause",

@@ -1,10 +1,10 @@
 from dataclasses import replace
 
+from clmsm_lib.analogy.decision import RULES_OFF
 from clmsm_lib.analogy.explanation import IMPLICIT, PARSE, PLACE, RANKING, RETRIEVAL, mistakes
 from clmsm_lib.analogy.ontology import CORE
-from clmsm_lib.analogy.syntax import parse
 from clmsm_lib.analogy.tracker import validate
-from clmsm_lib.config import LIFTED, AnalogySettings
+from clmsm_lib.config import AnalogySettings
 from clmsm_lib.pipeline.stages import analogy as stages
 from clmsm_lib.procedure import Grid, Procedure, Track, topic_folds
 
@@ -18,7 +18,7 @@ def test_no_grid_is_judged_by_its_own_topic(core):
     def grid(noun):
         return Grid(Procedure((f"The {noun} flows into the cup.",), topic=noun), (Track(noun, ("?", "cup")),))
 
-    held_out, _ = validate([grid("milk"), grid("oil")], [], core, AnalogySettings(folds=2), parse)
+    held_out, _ = validate([grid("milk"), grid("oil")], [], core, AnalogySettings(folds=2))
     sources = [each.evidence.candidates[0][0][0].case.sentence for each in held_out]
     assert sources == ["The oil flows into the cup.", "The milk flows into the cup."]
 
@@ -48,7 +48,7 @@ def test_a_change_that_lost_is_a_mistake_of_ranking(decide):
 
 def test_the_stages_learn_from_the_sample_and_say_what_they_used(smoke):
     ablations = stages.validation(smoke).read(stages.SCORES)["ablations"]
-    assert {f"without {name}" for name in LIFTED} < set(ablations)
+    assert {f"without {name}" for name in RULES_OFF} < set(ablations)
     assert ablations[stages.WHOLE]["f1"] > ablations[stages.NO_CHANGE]["f1"] + 10
     result = stages.aqa(smoke).result("dev")
     assert result.scores["f1"].value == ablations[stages.WHOLE]["dev_f1"]

@@ -16,7 +16,7 @@ from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import corpus as stages
 from clmsm_lib.procedure import Procedure
-from clmsm_lib.report.corpus import ingredient_name, ingredients_by_kind, shared_ingredients
+from clmsm_lib.report.corpus import ingredients_by_kind, shared_ingredients
 
 
 def unit(vectors):
@@ -199,18 +199,10 @@ def test_no_repeated_title_is_refused_before_any_model_loads(tmp_path):
         mine_triplets(tmp_path, run=Run.open("smoke", ["triplets.name_encoder=no/such-model"]))
 
 
-def test_ingredient_names():
-    assert ingredient_name("1/2 cup (1 stick, cold) unsalted butter, softened") == "unsalted butter"
-    assert ingredient_name("1½ tsp salt to taste") == "salt"
-    assert ingredient_name("2 cups chopped, cooked chicken") == "chicken"
-    assert [ingredient_name(line) for line in ("3 garlic cloves", "3 cloves")] == ["garlic", "cloves"]
-    lines = ("2 large tomatoes", "1 cup brown sugar", "sugar", "3 eggs", "watercress")
-    assert list(ingredients_by_kind(Procedure((), ingredients=lines))) == [
-        "tomato",
-        "sugar",
-        "egg",
-        "watercress",
-    ]
+def test_an_ingredients_kind_is_its_last_word_in_the_singular():
+    lines = ("2 large tomatoes", "1 cup brown sugar", "sugar", "3 garlic cloves", "watercress")
+    kinds = ingredients_by_kind(Procedure((), ingredients=lines))
+    assert list(kinds) == ["tomato", "sugar", "garlic", "watercress"] and kinds["sugar"] == "brown sugar"
 
 
 def test_shared_ingredients_are_counted_by_dish(tmp_path):

@@ -9,7 +9,6 @@ import numpy as np
 from clmsm_lib.analogy.decision import Decision
 from clmsm_lib.analogy.memory import learn, pooled
 from clmsm_lib.analogy.ontology import core_ontology
-from clmsm_lib.analogy.syntax import parse
 from clmsm_lib.analogy.tracker import validate
 from clmsm_lib.app.retraining.shared import write_card
 from clmsm_lib.app.tracking.case_base import Features, features, save_case_base, with_confidences
@@ -35,9 +34,9 @@ def make(run: Run, folder: Path) -> dict[str, Any]:
     """Fill a folder as `clmsm_lib/shipped/aqa/` is filled, and return the figures of its model card."""
     data, settings = propara(run.source("propara")), run.settings.analogy
     ontology, train, dev = core_ontology(), data.grids("train"), data.grids("dev")
-    held_out, on_dev = validate(train, dev, ontology, settings, parse)
+    held_out, on_dev = validate(train, dev, ontology, settings)
     weights = fit_weights(train, held_out)
-    memory = pooled([learn(grid, ontology, settings.matching, parse) for grid in train], ontology)
+    memory = pooled([learn(grid, ontology, settings.matching) for grid in train], ontology)
 
     def scores(split: str, decisions: Sequence[Decision]) -> dict[str, float]:
         measured = data.score(split, data.grids(split), [rows_of(each.grid for each in decisions)])

@@ -6,132 +6,135 @@ from pathlib import Path
 from typing import Any
 
 from clmsm_lib.app.world.roles import STUFF, Annotated, Fate, Kind, Role, holder_kind
-from clmsm_lib.data.curd import _UTENSIL, Lines, _description, _each_file, _ids, _Kitchen, _name, _recipe
-from clmsm_lib.data.files import known_layout, read_json
+from clmsm_lib.data.curd import TRANSFORMING, Command, Kitchen, Line, food_name, read_each_recipe
 from clmsm_lib.data.where import head_of
-from clmsm_lib.data.xwlp import _REAGENT, _protocol
+from clmsm_lib.data.xwlp import DEVICE, LOCATION, REAGENT, Nodes, read_each_protocol
+from clmsm_lib.procedure import Procedure
+
+_UTENSIL = re.compile(
+    "knife|fork|spoon|whisk|mixer|beater|pin$|cutter|pick|peeler|masher|thermometer|mallet|spatula"
+)
 
 
 def annotated_curd(folder: Path) -> list[Annotated]:
     """Every recipe, with what its commands do to each food."""
-    return list(_each_file(folder, _annotated))
+    return read_each_recipe(folder, _annotated_recipe)
 
 
-def _annotated(name: str, lines: Lines) -> Annotated:
-    steps = map(_Cook().roles, (commands for _, commands in lines))
-    return Annotated(_recipe(name, lines).grid.procedure, [roles for roles in steps if roles is not None])
+def _annotated_recipe(procedure: Procedure, lines: list[Line]) -> Annotated:
+    interpreter, steps = _Interpreter(), []
+    for line in lines:
+        if line.is_ingredient:
+            interpreter.name_foods(line.commands)
+        else:
+            steps.append(interpreter.roles(line.commands))
+    return Annotated(procedure, steps)
 
 
 @dataclass
-class _Cook:
-    """Follows the commands as `_Kitchen` does, and keeps each food's names."""
+class _Interpreter:
+    """Follows the commands. By id, it keeps the foods' names, and which are `mixed` or were `used`."""
 
-    kitchen: _Kitchen = field(default_factory=_Kitchen)
+    kitchen: Kitchen = field(default_factory=Kitchen)
     names: dict[str, dict[str, tuple[Kind, ...]]] = field(default_factory=dict)
     mixed: set[str] = field(default_factory=set)
     used: set[str] = field(default_factory=set)
 
-    def roles(self, commands: list[str]) -> dict[str, Role] | None:
-        """Of one step; none for a line of the ingredient list."""
-        before, becomes, outside = dict(self.kitchen.lies_in), dict[str, str](), dict[str, tuple[str, str]]()
+    def roles(self, commands: list[Command]) -> dict[str, Role]:
+        """The roles in one step."""
+        before = dict(self.kitchen.lies_in)
         self.kitchen.play(commands)
-        for command in commands:
-            self._name_outputs(command, becomes)
-            if (foods := _ids(command, "ing")) and (named := _ids(command, "t")):
-                outside[foods[0]] = command.partition("(")[0], named[0]
-        if all(command.startswith("create_ing") for command in commands):
-            return None
+        becomes = self.name_foods(commands)
 
         def final(food: str) -> str:
             return final(becomes[food]) if food in becomes else food
 
-        touched = dict.fromkeys(food for command in commands for food in _ids(command, "ing"))
+        touched = dict.fromkeys(food for command in commands for food in command.foods)
         inputs = [food for food in touched if food in self.names and food not in becomes.values()]
         tools = {key: Role(own) for key, tool in self.kitchen.tools.items() if (own := _tool(tool.name))}
-        used = [tool for command in commands for tool in _ids(command, "t") if tool in tools]
-        tools_of = {
-            final(food): tool
-            for food, (verb, tool) in outside.items()
-            if verb in ("cook", "mix") and tool in tools
-        }
-        removed = {final(food): tool for food, (verb, tool) in outside.items() if verb == "remove"}
+        used_tools = [tool for command in commands for tool in command.tools if tool in tools]
+        worked_in, removed_from = {}, {}
+        for food, last in {each.foods[0]: each for each in commands if each.foods and each.tools}.items():
+            if last.verb in ("cook", "mix") and last.tools[0] in tools:
+                worked_in[final(food)] = last.tools[0]
+            elif last.verb == "remove":
+                removed_from[final(food)] = last.tools[0]
         roles = {}
         for food in inputs:
             peers = [other for other in inputs if other != food and final(other) == final(food)]
-            vessel = self.kitchen.lies_in.get(final(food))
-            target = vessel.id if vessel and vessel != before.get(food) else None
-            hosts = [other for other in peers if vessel and before.get(other) == vessel]
+            vessel, tool = self.kitchen.lies_in.get(final(food)), worked_in.get(final(food))
+            into = [other for other in peers if vessel and before.get(other) == vessel]
             fates: list[Fate] = ["stays"]
-            if not target and (tool := tools_of.get(final(food))) and (not vessel or tool != vessel.id):
-                target, fates = tool, ["stays", "joins"] if food in self.used else ["joins"]
-            elif target:
-                fates = ["joins"]
-            elif final(food) in removed:
+            if vessel and vessel != before.get(food):
+                into, fates = [vessel.id, *into], ["joins"]
+            elif tool and (not vessel or tool != vessel.id):
+                into, fates = [tool, *into], ["stays", "joins"] if food in self.used else ["joins"]
+            elif final(food) in removed_from:
                 fates = ["leaves", "stays"]
             elif peers and not vessel:
-                hosts = [*used, *peers]  # a vessel is often made, and never filled
+                into = [*used_tools, *peers]  # a vessel is often made, and never filled
                 is_new = self.used.isdisjoint((food, *peers))
                 fates = ["starts"] if is_new else ["joins", "stays"] if food in self.used else ["joins"]
-            into = [*filter(None, [target]), *hosts]
-            roles[food] = Role(
-                self.names[food], into, fates, removed.get(final(food)), food in self.mixed, peers
-            )
+            source = removed_from.get(final(food))
+            roles[food] = Role(self.names[food], into, fates, source, food in self.mixed, peers)
         self.used.update(touched)
         made = {food: Role(self.names[food], fates=()) for food in touched if food in becomes.values()}
-        return roles | made | {key: tools[key] for key in (*used, *reversed(tools))}
+        return roles | made | {key: tools[key] for key in (*used_tools, *reversed(tools))}
 
-    def _name_outputs(self, command: str, becomes: dict[str, str]) -> None:
-        verb, foods = command.partition("(")[0], _ids(command, "ing")
-        described = dict(re.findall(r'(ing\d+),\s*"([^"]*)"', command))
-        if verb == "create_ing":
-            self.names[foods[0]] = {_name(_description(command)): ("ingredient",)}
-        elif verb == "separate":
-            for food in foods[1:]:
-                self.names[food] = {_name(described.get(food, "")): ("ingredient", "mixture", "part")}
-        elif verb in ("combine", "cut", "mix", "cook", "do") and foods[1:] and foods[-1] not in self.names:
-            *inputs, output = foods
-            own = re.findall("[a-z]+", described.get(output, "").lower())[-1:]
-            if len(inputs) > 1 or self.mixed.intersection(inputs):
-                self.mixed.add(output)
-                own += ["mixture", "ingredients"]
-            self.names[output] = {
-                name: kinds for food in inputs for name, kinds in self.names.get(food, {}).items()
-            }
-            for name in own:
-                if not name.endswith("ed") and not any(name in known.split() for known in self.names[output]):
-                    self.names[output].setdefault(name, ("mixture",))
-            becomes.update(dict.fromkeys(inputs, output))
+    def name_foods(self, commands: list[Command]) -> dict[str, str]:
+        """Give names to the foods that the commands make, and return what each input becomes."""
+        becomes: dict[str, str] = {}
+        for command in commands:
+            text, verb, foods, _ = command
+            described = dict(re.findall(r'(ing\d+),\s*"([^"]*)"', text))
+            if verb == "create_ing":
+                self.names[foods[0]] = {food_name(command.description): ("ingredient",)}
+            elif verb == "separate":
+                for food in foods[1:]:
+                    self.names[food] = {food_name(described.get(food, "")): STUFF}
+            elif verb in TRANSFORMING and len(foods) > 1 and foods[-1] not in self.names:
+                *inputs, output = foods
+                self._name_output(output, inputs, described.get(output, ""))
+                becomes.update(dict.fromkeys(inputs, output))
+        return becomes
+
+    def _name_output(self, output: str, inputs: list[str], description: str) -> None:
+        """It keeps its inputs' names, and gains the last word of its description."""
+        names = {name: kinds for food in inputs for name, kinds in self.names.get(food, {}).items()}
+        new_names = re.findall("[a-z]+", description.lower())[-1:]
+        if len(inputs) > 1 or self.mixed.intersection(inputs):
+            self.mixed.add(output)
+            new_names += ["mixture", "ingredients"]
+        for name in new_names:
+            if not name.endswith("ed") and not any(name in known.split() for known in names):
+                names[name] = ("mixture",)
+        self.names[output] = names
 
 
 def _tool(description: str) -> dict[str, tuple[Kind, ...]]:
-    """`pan with a lid` is a pan. Spoons and knives hold nothing."""
+    """A tool's name and kinds. `pan with a lid` is a pan, and spoons and knives hold nothing."""
     name = re.split(r"[,(]| (?:with|of|over|for) ", description)[0]
     return {} if _UTENSIL.search(name) else {name: holder_kind(name)}
 
 
 def annotated_xwlp(folder: Path) -> list[Annotated]:
     """Every protocol, with what its operations do to each reagent and vessel."""
-    protocols = []
-    for path in sorted(folder.glob("*/[!.]*.peg")):
-        with known_layout(path):
-            graph = read_json(path)
-            protocols.append(Annotated(_protocol(graph, path.stem).grid.procedure, _roles(graph)[1:]))
-    return protocols
+    return read_each_protocol(folder, _annotated_protocol)
 
 
-def _roles(graph: dict[str, Any]) -> list[dict[str, Role]]:
-    """For each sentence. An operation's arguments may be mentions in other sentences."""
-    nodes = {node["id"]: node["data"] for node in graph["nodes"]}
-    steps: list[dict[str, Role]] = [{} for _ in graph["graph"]["sentences"]]
-    where = {key: at for key, node in nodes.items() for at, *_ in node["word_spans"][:1] if at < len(steps)}
+def _annotated_protocol(procedure: Procedure, nodes: Nodes) -> Annotated:
+    """The title is sentence 0. An operation's arguments may be mentions in other sentences."""
+    steps: list[dict[str, Role]] = [{} for _ in range(len(procedure.steps) + 1)]
+    first_spans = {key: node["word_spans"][0] for key, node in nodes.items() if node["word_spans"]}
+    sentence_of = {key: span[0] for key, span in first_spans.items() if span[0] < len(steps)}
     events = [(key, node["type"], node["inputs"]) for key, node in nodes.items() if "step" in node]
     parts = {inputs.get(slot) for _, kind, inputs in events if kind == "spin_op" for slot in "bc"}
     sites = {inputs.get("site") for _, _, inputs in events}
     added = {inputs.get(slot) for _, kind, inputs in events if kind == "transfer_op" for slot in "abc"}
     pairs = ([inputs.get(slot) for slot in "ab"] for _, kind, inputs in events if kind == "co_ref_of")
-    ordered = (sorted(pair, key=where.__getitem__) for pair in pairs if where.keys() >= set(pair))
+    ordered = (sorted(pair, key=sentence_of.__getitem__) for pair in pairs if sentence_of.keys() >= set(pair))
     earlier = {later: nodes[first]["display_name"] for first, later in ordered}
-    for key, at in where.items():
+    for key, at in sentence_of.items():
         name, kind = nodes[key]["display_name"], nodes[key]["type"]
         kinds: tuple[Kind, ...] = ("ingredient", "mixture")
         if key in parts:
@@ -140,18 +143,16 @@ def _roles(graph: dict[str, Any]) -> list[dict[str, Role]]:
             kinds = ("mixture",)
         elif key in added and key not in earlier:
             kinds = ("ingredient",)
-        if kind == _REAGENT:
+        if kind == REAGENT:
             steps[at][key] = Role({name: kinds})
-        elif (
-            kind == "loc" or (kind == "d" and key in sites) or (kind == "d" and "place" in holder_kind(name))
-        ):
+        elif kind == LOCATION or (kind == DEVICE and (key in sites or "place" in holder_kind(name))):
             steps[at][key] = Role({name: holder_kind(name)})
 
     for key, kind, inputs in events:
         first, second, site = (inputs.get(slot) for slot in ("a", "b", "site"))
-        if (at := where.get(key, where.get(first))) is None:
+        if (at := sentence_of.get(key, sentence_of.get(first))) is None:
             continue
-        changes: dict[str, Any] = {}
+        changes: dict[str, Any]
         moved = [first]
         if kind == "transfer_op" or site:
             moved = [inputs.get(slot) for slot in ("abc" if kind == "transfer_op" else "a")]
@@ -166,8 +167,10 @@ def _roles(graph: dict[str, Any]) -> list[dict[str, Role]]:
             moved, changes = [second or first], {"fates": ["leaves", "ends"], "source": second and first}
         elif kind == "located_at":
             changes = {"fates": []}
-        for thing in filter(None, moved) if changes else ():
+        else:
+            continue
+        for thing in filter(None, moved):
             role = steps[at].get(thing, Role({}))
             if not role.into:
                 steps[at][thing] = replace(role, **changes)
-    return steps
+    return Annotated(procedure, steps[1:])

@@ -14,20 +14,23 @@ from clmsm_lib.data.where import Scene, Vessel, WhereLabels, where_labels
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import UNKNOWN, Grid, Procedure, Track
 
+
+@cache
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))
+
+
 # Processes from science, cooking, the laboratory and repair, with model-labelled grids.
 
 
 def sample_processes(split: str) -> list[Grid]:
     """The grids of `train`, `dev` or `test`. No topic is in two splits."""
-    records = tomllib.loads(Path(__file__).with_name("processes.toml").read_text(encoding="utf-8"))[
-        "processes"
-    ]
     grids = [
         Grid(
             Procedure(tuple(record["steps"]), record["title"], id=record["id"], topic=record["topic"]),
             tuple(Track(name, tuple(states)) for name, states in record["states"].items()),
         )
-        for record in records
+        for record in _read("processes")["processes"]
         if record["split"] == split
     ]
     if not grids:
@@ -104,14 +107,10 @@ def sample_pairs(dishes: int = 10, versions: int = 4, seed: int = 0) -> list[Rec
 
 
 @cache
-def _book() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name("recipes.toml").read_text(encoding="utf-8"))
-
-
-@cache
 def _dishes() -> list[tuple[str, str]]:
     """(method, main ingredient), one of each method in turn."""
-    columns = [[(name, main) for main in method["main"]] for name, method in _book()["methods"].items()]
+    methods = _read("recipes")["methods"]
+    columns = [[(name, main) for main in method["main"]] for name, method in methods.items()]
     return [dish for row in zip(*columns, strict=True) for dish in row]
 
 
@@ -124,8 +123,8 @@ def _recipes(count: int, seed: int) -> list[_Recipe]:
 
 
 def _recipe(method_name: str, main: str, name: str, seed: int) -> _Recipe:
-    random, method = Random(f"{seed} {name}"), _book()["methods"][method_name]
-    places = {slot: random.choice(words) for slot, words in _book()["places"].items()}
+    random, method = Random(f"{seed} {name}"), _read("recipes")["methods"][method_name]
+    places = {slot: random.choice(words) for slot, words in _read("recipes")["places"].items()}
     foods = {"main": main, **{slot: random.choice(words) for slot, words in method["others"].items()}}
     mixture = random.choice(method["mixture"])
     used: dict[str, None] = {}
@@ -178,16 +177,16 @@ def _graph(recipe: _Recipe) -> ActionGraph:
     starts = []
     for step in recipe.steps:
         for clause in step:
-            first = clause is step[0]
-            words += [] if first else ["and"]
+            text = clause.text
+            if clause is not step[0]:
+                words.append("and")
+                text = text.lower()
             starts.append(len(words))
-            words += (clause.text if first else clause.text.lower()).split()
+            words += text.split()
         words.append(".")
     things = [{*clause.ingredients, clause.place} - {""} for clause in recipe.clauses]
     actions = []
     for index, start in enumerate(starts):
-        later = [
-            starts[other] + 1 for other in range(index + 1, len(starts)) if things[index] & things[other]
-        ]
+        later = [starts[at] + 1 for at in range(index + 1, len(starts)) if things[index] & things[at]]
         actions.append(Action(start, start + 1, tuple(later[:1])))
     return ActionGraph(recipe.procedure.id, tuple(words), tuple(actions))
