@@ -76,11 +76,14 @@ class Rates(Section):
     """The share of updates over which the rate rises."""
 
 
-class Optimiser(Rates):
+class AdamW(Rates):
+    weight_decay: NonNegativeFloat = 0.01
+
+
+class Optimiser(AdamW):
     """All that the paper varies about an optimiser."""
 
     kind: Literal["adamw", "sgd"] = "adamw"
-    weight_decay: NonNegativeFloat = 0.01
     halve_every_epochs: NonNegativeInt = 0
     """0 decays the rate linearly to zero instead."""
     clip: NonNegativeFloat = 1.0
@@ -162,7 +165,7 @@ class SquadSettings(Section):
     windows_per_update: PositiveInt = 4
     max_tokens: int = Field(default=384, ge=32)
     attention_dropout: bool = False
-    optimiser: Optimiser = Optimiser(learning_rate=3e-4, head_learning_rate=2e-3, warmup=0.1)
+    optimiser: AdamW = AdamW(learning_rate=3e-4, head_learning_rate=2e-3, warmup=0.1)
 
 
 class TrackerSettings(Section):
@@ -329,19 +332,6 @@ class CommonSense(Section):
     re_existence_penalty: NonNegativeFloat = 4.0
     earlier_locations: bool = True
     containers: bool = True
-
-
-LIFTED: dict[str, dict[str, float]] = {
-    "inertia": {"inertia": False},
-    "collocation": {"collocation": False},
-    "existence": {"existence": False},
-    "absence": {"absence": False},
-    "presence": {"presence_penalty": 0.0},
-    "re-existence": {"re_existence_penalty": 0.0},
-    "earlier locations": {"earlier_locations": False},
-    "containers": {"containers": False},
-}
-"""The change to `CommonSense` that turns each rule off."""
 
 
 class AnalogySettings(Section):

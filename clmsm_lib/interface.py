@@ -5,11 +5,13 @@ The application is imported only when it is asked for.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clmsm_lib.errors import InputError
 from clmsm_lib.guest import keeping_random_states
+from clmsm_lib.pipeline.cache import Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages import alignment, squad, tracking
 from clmsm_lib.pipeline.stages.encoders import encoder_of
@@ -59,11 +61,8 @@ def finetune(
         system = squad.answerer(run, start, method)
     elif task == "ara":
         system = alignment.aligner(run, start, method, seeds)
-        if out is not None and not callable(method):  # what is kept is the model that `align` reads
-            from clmsm_lib.app.retraining.aligner import matcher
-
-            epochs = run.settings.alignment.pairwise_epochs
-            system = replace(system, model=matcher(run.source("ara"), start.weights, epochs, seeds[0]))
+        if not callable(method):
+            system = replace(system, describe_model=partial(_model_for_align, run, start, seeds[0]))
     else:
         from clmsm_lib.app.tracking.teaching import own_tracker
 
@@ -72,11 +71,16 @@ def finetune(
     if out is None:
         for stage in system.stages.values():
             stage.finish()
-    elif system.model:
-        system.model.export(Path(out), kind)
     else:
-        raise InputError(f"{system.name} on {system.data.label} keeps no model. Leave out `out`.")
+        system.model.export(Path(out), kind)
     return replace(system, name=name or system.name)
+
+
+def _model_for_align(run: Run, encoder: Encoder, seed: int) -> Stage:
+    """Cross-validation keeps no model, so this one is trained on all of ARA."""
+    from clmsm_lib.app.retraining.aligner import matcher
+
+    return matcher(run.source("ara"), encoder.weights, run.settings.alignment.pairwise_epochs, seed)
 
 
 @keeping_random_states()

@@ -37,8 +37,9 @@ def publish_results(results: Iterable[Result], outputs: Path) -> None:
     reference = reference_folder()
     known = {each.key: each for each in read_results(reference / RESULTS)}
     for result in results:
-        for name in known[result.key].predictions if result.key in known else ():
-            (reference / name).unlink(missing_ok=True)
+        if result.key in known:
+            for name in known[result.key].predictions:
+                (reference / name).unlink(missing_ok=True)
         published = replace(result, changes="", recorded=0)
         names = tuple(f"{published.folder}/{Path(name).name}" for name in result.predictions)
         for name, own in zip(names, result.predictions, strict=True):

@@ -41,7 +41,8 @@ class Benchmark(Hashable, Protocol):
 class System:
     """A method on a benchmark: for each seed, a stage whose folder holds its predictions.
 
-    `changes` says how it differs from what the profile alone would make. `model` is the first seed's model.
+    `changes` says how it differs from what the profile alone would make. `describe_model` gives the stage
+    of the first seed's model, if the method keeps one.
     """
 
     run: Run
@@ -51,7 +52,7 @@ class System:
     encoder: str = "none"
     budget: str = "none"
     changes: tuple[str, ...] = ()
-    model: Stage | None = None
+    describe_model: Callable[[], Stage] | None = None
 
     def __repr__(self) -> str:
         return f"System({self.name} on {self.data.label})"
@@ -60,10 +61,14 @@ class System:
         return str(self.path)
 
     @property
+    def model(self) -> Stage:
+        if self.describe_model is None:
+            raise InputError(f"{self.name} on {self.data.label} keeps predictions, and no model.")
+        return self.describe_model()
+
+    @property
     def path(self) -> Path:
         """The trained model's folder."""
-        if self.model is None:
-            raise InputError(f"{self.name} on {self.data.label} keeps predictions, and no model.")
         return self.model.path
 
     @property

@@ -71,6 +71,17 @@ def test_the_manuals_changes_keep_their_results_beside_the_baselines(heading, ex
     assert len({file.read_bytes() for file in files}) == len(files) >= 3
 
 
+def test_the_manuals_objective_is_trained_and_compared(tmp_path):
+    example = python_in("docs/changing-it.md", "An objective of your own, compared fairly")
+    exec(
+        example.replace("width=128", "width=32").replace("[0, 1, 2]", "[0]"),
+        names := {"__name__": "__main__"},
+    )
+    table = names["found"].table
+    assert set(table.outcome) == {"open"} and table.difference.abs().max() > 0
+    assert (tmp_path / "step-order.png").stat().st_size
+
+
 def test_a_loss_and_a_masking_rule_are_the_ones_trained_with():
     def first_three(steps, rng):
         return np.arange(sum(map(len, steps))) < 3

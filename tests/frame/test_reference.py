@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from clmsm_lib.app.scoring import labelled
+from clmsm_lib.app.retraining.shared import labelled_data
 from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.data.propara import read_rows
 from clmsm_lib.metrics.propara import measure
@@ -37,7 +37,7 @@ def benchmark_of(result, source):
         "ara": lambda: AlignmentData(source),
         "r2vq": lambda: tracking.cooking(source, folds=number),
         "squad": lambda: SquadData(source, Run.open(result.profile).settings.squad.dev_questions),
-    }.get(result.task, lambda: labelled(result.task))()
+    }.get(result.task, lambda: labelled_data(result.task))()
     return data, next(split for split, name in data.splits.items() if name == result.split)
 
 

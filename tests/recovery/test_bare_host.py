@@ -4,7 +4,8 @@ from pathlib import Path
 
 from tests.recovery.children import start, status_of
 
-ABSENT = "datasets faiss matplotlib nltk pandas pooch scipy sentence_transformers spacy tensorboard".split()
+ABSENT = """cooklang datasets faiss ijson lxml mammoth matplotlib nltk openpyxl pandas pooch recipe_scrapers
+    scipy sentence_transformers spacy tensorboard""".split()
 
 
 def without_the_extras(*arguments):

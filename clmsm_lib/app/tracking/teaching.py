@@ -48,7 +48,7 @@ def own_tracker(file: Path, start: Encoder | None, run: Run) -> System:
     else:
         stage = data.stage("tracker", build, source, code=(), tracker=settings, seed=seed)
         _report(stage.read(f"{CORRECTIONS}/{MANIFEST}")["unlearnt"])
-    return System(run, "own", data, {seed: stage}, model=stage)
+    return System(run, "own", data, {seed: stage}, describe_model=lambda: stage)
 
 
 def _teach(

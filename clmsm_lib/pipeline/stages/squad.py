@@ -36,7 +36,8 @@ def answerer(run: Run, encoder: Encoder, method: Method | None = None) -> System
     model = trained.weights
     assert isinstance(model, Stage)
     stages = {0: _answers(source, model, settings)}
-    return System(run, encoder.variant, data, stages, encoder.name, trained.budget, encoder.changes, model)
+    about = encoder.name, trained.budget, encoder.changes
+    return System(run, encoder.variant, data, stages, *about, describe_model=lambda: model)
 
 
 def questions(source: Source, split: str, count: int) -> list[Question]:

@@ -309,8 +309,8 @@ def tracker(
     if encoder.base != run.settings.encoder:
         name += f"-{encoder.name}"
     budget = f"{encoder.budget}, tracker {counted(settings.epochs, 'epoch')}"
-    model = next(iter(stages.values())) if len(data.folds) == 1 else None
-    return System(run, name, data, stages, label, budget, changes, model)
+    system = System(run, name, data, stages, label, budget, changes)
+    return replace(system, describe_model=lambda: system.first) if len(data.folds) == 1 else system
 
 
 def trained(
