@@ -11,7 +11,8 @@ from torch.utils._pytree import tree_leaves
 from clmsm_lib import finetune
 from clmsm_lib.alignment import paper
 from clmsm_lib.alignment.features import FrozenEncoder
-from clmsm_lib.app import matching
+from clmsm_lib.app.aligning.matcher import load_matcher
+from clmsm_lib.app.retraining.aligner import recipes_of, train_matcher
 from clmsm_lib.data.sample import sample_pairs
 
 PAIRS = list({pair.dish: pair for pair in sample_pairs()}.values())[:3]
@@ -38,7 +39,7 @@ class LikeAGpu(TorchFunctionMode):
 def encoder(tiny_encoder):
     """It has read the recipes on the CPU, where their vectors are kept on any machine."""
     encoder = FrozenEncoder(tiny_encoder)
-    for graph in matching.recipes_of(PAIRS):
+    for graph in recipes_of(PAIRS):
         encoder(graph)
     encoder.device = META
     return encoder
@@ -69,7 +70,7 @@ def test_the_papers_aligner_trains_and_aligns_on_the_encoders_device(encoder, up
 def test_the_finder_and_our_aligner_train_and_score_on_the_encoders_device(encoder, updated):
     source, target = encoder(PAIRS[0].source), encoder(PAIRS[0].target)
     with LikeAGpu():
-        matcher = matching.train_matcher(encoder, PAIRS, [], epochs=1, seed=0)
+        matcher = train_matcher(encoder, PAIRS, [], epochs=1, seed=0)
         assert matcher.finder.find(source).graph.words == source.graph.words
         assert matcher.chances(source, target).is_cpu
     assert updated == {META}
@@ -78,7 +79,7 @@ def test_the_finder_and_our_aligner_train_and_score_on_the_encoders_device(encod
 def test_a_stored_aligner_is_loaded_onto_the_best_device(smoke, tmp_path, monkeypatch):
     finetune("ara", out=(folder := tmp_path / "aligner"), run=smoke)
     monkeypatch.setattr("clmsm_lib.alignment.features.best_device", lambda: META)
-    matcher = matching.load_matcher(folder)
+    matcher = load_matcher(folder)
     assert all(
         each.is_meta for head in (matcher.finder, matcher.aligner) for each in head.state_dict().values()
     )
