@@ -1,5 +1,6 @@
 """The parts of a stage's key that stand for code: the library's source, and a caller's own functions."""
 
+import dis
 import inspect
 import io
 import pickle
@@ -10,6 +11,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
+from importlib import import_module
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -73,7 +75,7 @@ def object_digest(value: Any) -> str:
     described = io.BytesIO()
     try:
         _Describer(described).dump(value)
-    except (pickle.PicklingError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+    except Exception as error:  # each kind of object refuses in its own way
         note(f"Your function holds something that cannot be keyed ({error}), so it is trained again.")
         return uuid.uuid4().hex
     return sha256(described.getvalue()).hexdigest()
@@ -93,10 +95,12 @@ class _Describer(pickle.Pickler):
             return sorted(map(object_digest, value))
         if isinstance(value, Path) and value.is_file():
             return digest_of_path(value)
-        if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
-            return str(value.dtype), value.requires_grad, tuple(value.shape), value.tolist()
+        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+            content = sha256(value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+            return str(value.dtype), value.requires_grad, tuple(value.shape), content.digest()
         if isinstance(value, CodeType):
-            return value.co_code, value.co_names, value.co_consts
+            imported = [each.argval for each in dis.get_instructions(value) if each.opname == "IMPORT_NAME"]
+            return value.co_code, value.co_names, value.co_consts, list(map(import_module, imported))
         if isinstance(value, property):
             return [value.fget]
         if isinstance(value, staticmethod | classmethod):
@@ -116,7 +120,7 @@ def _is_wrapper(value: Any) -> bool:
 
 
 def _parts_of(value: Any) -> list[Any]:
-    """Of a module, a class or a function. The library's are known by their source, and others' by version."""
+    """Of a module, a class or a function. The library's are known by the source that they can reach."""
     is_module = isinstance(value, ModuleType)
     home = value.__name__ if is_module else value.__module__ or "__main__"
     parts: list[Any] = [home, getattr(value, "__qualname__", "")]
@@ -126,8 +130,8 @@ def _parts_of(value: Any) -> list[Any]:
         parts.append(value.__wrapped__)
     if home.startswith("clmsm_lib."):
         return [*parts, source_digest([home.removeprefix("clmsm_lib.")])]
-    if _is_installed(home):
-        return [*parts, str(getattr(sys.modules[home.partition(".")[0]], "__version__", ""))]
+    if (installed := _as_installed(home)) is not None:
+        return [*parts, installed]
     if inspect.isfunction(value):
         named = {name: value.__globals__.get(name) for name in _names_in(value.__code__)}
         return [*parts, value.__code__, value.__kwdefaults__, named]
@@ -135,11 +139,16 @@ def _parts_of(value: Any) -> list[Any]:
     return [*parts, getattr(value, "__bases__", ()), members]
 
 
-def _is_installed(module: str) -> bool:
-    if module == "__main__" or module not in sys.modules:
-        return False
-    file = getattr(sys.modules[module], "__file__", None)
-    return module == "clmsm_lib" or file is None or file.startswith(_INSTALLED)
+def _as_installed(name: str) -> list[Any] | None:
+    """What stands for a module of Python or of an installed package: its version and its file."""
+    if name == "__main__" or name not in sys.modules:
+        return None
+    module = sys.modules[name]
+    place = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")
+    if Path(place).is_absolute() and not place.startswith(_INSTALLED) and name != "clmsm_lib":
+        return None
+    version = getattr(sys.modules[name.partition(".")[0]], "__version__", "")
+    return [str(version), Path(place) if place.endswith(".py") else ""]
 
 
 def _is_special(name: str) -> bool:

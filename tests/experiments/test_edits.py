@@ -164,11 +164,18 @@ def test_a_module_is_keyed_by_its_weights_its_parts_and_its_code(old, new):
     assert digest_of_cell(MODULE) == digest_of_cell(MODULE) != digest_of_cell(MODULE.replace(old, new))
 
 
-def test_a_function_is_keyed_by_the_callers_modules_and_files_that_it_names(tmp_path):
-    (tmp_path / "scale.txt").write_text("1")
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import mine\nloss = lambda x: mine.scale(x, file)",
+        "def loss(x):\n    from mine import scale\n    return scale(x, file)",
+    ],
+    ids=["above", "inside"],
+)
+def test_a_function_is_keyed_by_the_callers_modules_that_it_imports_and_its_files(code, tmp_path):
     script = (
-        "import pathlib, mine\nfrom clmsm_lib.pipeline.keys import object_digest\n"
-        "file = pathlib.Path('scale.txt')\nprint(object_digest(lambda x: mine.scale(x, file)))"
+        "import pathlib\nfrom clmsm_lib.pipeline.keys import object_digest\n"
+        f"file = pathlib.Path('scale.txt')\n{code}\nprint(object_digest(loss))"
     )
     (tmp_path / "clmsm_lib").symlink_to(ROOT / "clmsm_lib")
     (tmp_path / "mine.py").write_text("import deeper\ndef scale(x, file):\n    return x * deeper.FACTOR\n")
