@@ -116,11 +116,14 @@ def _state(value: Any, where: str) -> str:
 
 
 def _are_stale_or_equal(events: Any, states: tuple[str, ...], within: Any) -> bool:
-    """Whether the events differ only from states that were corrected, which no longer fit `within`."""
+    """Whether the events differ only from states that were corrected. Such events still fit `within`."""
     try:
         told = _replayed(events, len(states) - 1, "")
         changed = [at for at, state in enumerate(states) if state != told[at]]
-        return not any(states[at] in (UNKNOWN, *(within[at] or [ABSENT])) for at in changed)
+        return all(
+            states[at] not in within[at] if told[at] in (UNKNOWN, ABSENT) else told[at] in within[at]
+            for at in changed
+        )
     except (InputError, TypeError, LookupError):
         return False
 

@@ -77,7 +77,7 @@ def test_a_manifest_outlives_the_settings_that_it_names(tmp_path):
     )
     assert states_with({"ranking": {"move_threshold": 99}, "common_sense": {}}) == ("?", "?")
     with pytest.raises(InputError, match="damaged"):
-        states_with({"ranking": {"smoothing": "much"}, "common_sense": {}})
+        states_with({"ranking": {"smoothing": 0}, "common_sense": {}})
 
 
 def test_four_threads_get_answers_from_a_cold_start():

@@ -16,7 +16,7 @@ from clmsm_lib.app.aligning.actions import actions_of, as_readers_count
 from clmsm_lib.app.aligning.matcher import copies, load_matcher
 from clmsm_lib.app.aligning.result import Alignment, Match, Mention
 from clmsm_lib.app.aligning.words import split_steps
-from clmsm_lib.app.retraining import aligner_scores, retrain
+from clmsm_lib.app.retraining import aligner, retrain
 from clmsm_lib.app.retraining.aligner import marked_examples, unmarked
 from clmsm_lib.data.ara import RecipePair
 from clmsm_lib.data.sample import sample_pairs
@@ -105,13 +105,13 @@ def test_rows_are_sorted_by_kind_and_judged_against_found_actions():
     assert list(row_kinds(pair).values()) == kinds
     ours, theirs = unmarked("Chop [stir] [fry] [rest]"), unmarked("chopped stir [stir] sear")
     chances = torch.tensor([[0.25, 0.75], [0, 1], [1, 0]])
-    assert list(aligner_scores.judged(pair, ours, theirs, chances)) == [
+    assert list(aligner.judged(pair, ours, theirs, chances)) == [
         (False, 0),
         (True, 0.75),
         (False, 1),
         (True, 1),
     ]
-    assert aligner_scores.finding_counts(ours, unmarked("[Chop] [stir] fry rest")) == (1, 2, 3)
+    assert aligner.finding_counts(ours, unmarked("[Chop] [stir] fry rest")) == (1, 2, 3)
 
 
 def test_a_dropped_step_is_what_the_other_version_lacks(model):
@@ -178,7 +178,7 @@ def test_the_first_format_of_an_aligner_still_opens(tiny_encoder, tmp_path):
 
 
 def test_retraining_writes_both_models_with_their_scores(smoke, tmp_path, monkeypatch):
-    monkeypatch.setattr(aligner_scores, "dishes_of", lambda pairs: [pairs[0].dish, pairs[-1].dish])
+    monkeypatch.setattr(aligner, "dishes_of", lambda pairs: [pairs[0].dish, pairs[-1].dish])
     scores = retrain(smoke, "aligner", tmp_path, publishing=False)
     assert f"| {scores['accuracy_with_found_actions']:.1f} [" in (tmp_path / "MODEL_CARD.md").read_text()
     assert "built-in sample" in (tmp_path / "actions" / "MODEL_CARD.md").read_text()

@@ -171,7 +171,16 @@ def test_states_overrule_events_with_a_warning_unless_only_the_states_were_corre
     record, corrected = entity("-", "pot", "pot", "-"), entity("-", "pot", "cup", "-")
     (track,) = read_back(tmp_path, {**record, "states": corrected["states"]})
     assert track.states == ("-", "pot", "cup", "-") and not capsys.readouterr().err
-    for changes in ({"events": corrected["events"]}, {"states": corrected["states"], "within": None}):
+    for states in (["-", "?", "?", "-"], ["?", "pot", "pot", "?"], ["cup", "pot", "-", "-"]):
+        read_back(tmp_path, {**record, "states": states})
+        assert not capsys.readouterr().err
+    read_back(tmp_path, {**entity("?", "?", "pot", "pot"), "states": ["-", "-", "pot", "pot"]})
+    assert not capsys.readouterr().err
+    for changes in (
+        {"events": corrected["events"]},
+        {"events": entity("-", "pot", "-", "-")["events"]},
+        {"states": corrected["states"], "within": None},
+    ):
         read_back(tmp_path, {**record, **changes})
         assert "line 1, entity 'ice': its events and its states differ" in capsys.readouterr().err
 

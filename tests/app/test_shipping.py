@@ -10,9 +10,8 @@ import pytest
 from safetensors.torch import load_file
 
 from clmsm_lib import Grid, InputError, Procedure, Track
-from clmsm_lib.app import labelled
 from clmsm_lib.app.labelled import labelled_grids
-from clmsm_lib.app.retraining import adapters, ensemble, retrain
+from clmsm_lib.app.retraining import adapters, ensemble, retrain, shared, world_model
 from clmsm_lib.app.retraining.adapters import Schedule, merged, train_adapters, worker_grid
 from clmsm_lib.app.retraining.proposer import proposal_scores, train_proposer
 from clmsm_lib.app.settings import BestSettings, best_settings
@@ -135,7 +134,8 @@ def run(smoke, monkeypatch):
     def briefly(model, examples, *others):
         return train_adapters(model, examples[:12], *others)
 
-    monkeypatch.setattr(labelled, "labelled_grids", lambda *which: labelled_grids(*which)[::16])
+    for module in (shared, world_model):
+        monkeypatch.setattr(module, "labelled_grids", lambda *which: labelled_grids(*which)[::16])
     monkeypatch.setattr(adapters, "train_adapters", briefly)
     monkeypatch.setattr(ensemble, "_SMALL_MEMBERS", 1)
     monkeypatch.setattr(ensemble, "_DRAWS", 4)

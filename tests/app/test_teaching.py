@@ -7,14 +7,20 @@ import json
 import pytest
 
 from clmsm_lib import Grid, Procedure, Track, evaluate, finetune, shipped, track
+from clmsm_lib.app.labelled import labelled_grids
 from clmsm_lib.app.tracking.corrections import load_corrections, save_corrections
+from clmsm_lib.app.world.fine_tuning import differences
+from clmsm_lib.app.world.tracker import WorldConfig, WorldModel, save_world
 from clmsm_lib.procedure import Followed
+from clmsm_lib.tracking.adapters import Adapters
+from clmsm_lib.tracking.stored import adapted_tracker, load_tracker, save_tracker
 
 CORRECTED = {
     "near": (  # the shipped model puts the cumin in the pot
         ["Put the lentils in a pot.", "Hold the cumin near the pot.", "Put the pot in the oven."],
         {"lentils": ("?", "pot", "pot", "pot"), "cumin": ("?", "?", "?", "?")},
     ),
+    "binned": (["Put the seeds in a jar.", "Bin the seeds."], {"seeds": ("?", "jar", "-")}),
     "frozen": (  # no world model can turn one thing into another
         ["Pour the water into the tray.", "Put the tray in the freezer.", "Freeze it into ice."],
         {"water": ("?", "tray", "tray", "-"), "ice": ("-", "-", "-", "tray")},
@@ -48,10 +54,10 @@ def test_the_corrected_states_hold_with_their_chains(taught):
 def test_what_cannot_be_learnt_is_named_and_the_rest_carries_over_to_other_text(taught):
     folder, said = taught
     assert "frozen: ice after step 0, 1, 2" in said
-    assert "near: " not in said
-    steps = ["Put the rice in a pan.", "Hold the saffron near the pan."]
-    assert track(steps, ["rice", "saffron"]).tracks[1].states[-1] == "pan"
-    assert track(steps, ["rice", "saffron"], model=folder).tracks[1].states[-1] == "?"
+    assert "near: " not in said and "binned: " not in said and "its events" not in said
+    steps = ["Put the peel in a bowl.", "Bin the peel."]
+    assert track(steps, ["peel"]).tracks[0].states[-1] == "bowl"
+    assert track(steps, ["peel"], model=folder).tracks[0].states[-1] == "-"
 
 
 def test_the_grid_tracker_is_left_alone_when_only_commands_are_corrected(taught):
@@ -64,6 +70,23 @@ def test_curds_dev_part_falls_by_two_points_at_most(taught, public):
     public("curd")
     scores = evaluate(taught[0], task="curd", intervals=False).set_index(["score", "system"])["value"]
     assert scores["mean_of_kinds", "mine"] >= 84
+
+
+def test_a_corrected_description_holds_and_changes_few_other_answers(tiny_encoder, tmp_path, monkeypatch):
+    """An untrained tracker stands in for the shipped one."""
+    start = tmp_path / "shipped" / "tracker"
+    start.mkdir(parents=True)
+    save_tracker(adapted_tracker(Adapters(base=str(tiny_encoder), frozen_layers=1), seed=0), start, {})
+    save_world(WorldModel(WorldConfig(base=str(tiny_encoder), layers=1, folds=2)), start / "world", {})
+    monkeypatch.setattr(shipped, "folder", lambda name: tmp_path / "shipped" / name)
+    record = {"steps": ["Rain falls on the hill."], "entities": [{"name": "rain", "states": ["-", "hill"]}]}
+    (tmp_path / "rain.json").write_text(json.dumps(record))
+    mine = finetune(tmp_path / "rain.json").path
+    assert track(record, model=mine).tracks[0].states == ("-", "hill")
+    others = [own.query for own in labelled_grids("train", "procedures") if own.procedure.topic == "science"]
+    before, after = (load_tracker(folder).track_all(others) for folder in (start, mine))
+    states = sum(len(each.states) for grid in before for each in grid.tracks)
+    assert sum(len(each) for each in map(differences, before, after)) < 0.05 * states
 
 
 def test_a_corrected_state_keeps_its_mixture_only_if_all_of_that_moved_with_it(tmp_path):

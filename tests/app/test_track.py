@@ -117,7 +117,7 @@ def test_a_correction_is_learnt(clmsm, answer):
         record["entities"][0]["states"] = states
         Path("fixed.json").write_text(json.dumps(record))
         status, _, err = clmsm(*train, *(f"--set={each}" for each in keen))
-        assert status == 0, err
+        assert (status, "its events" in err) == (0, False), err
         (water,) = answer("track", "fixed.json", "--model", "mine", "--explain")["entities"]
         assert water["states"] == states
         assert all(0.5 < event["confidence"] <= 1 for event in water["events"])

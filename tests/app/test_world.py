@@ -11,7 +11,7 @@ from matplotlib.textpath import TextPath
 from clmsm_lib import Grid, InputError, Procedure, Track, track
 from clmsm_lib.app.flow import flow
 from clmsm_lib.app.labelled import MARKED_COMMANDS
-from clmsm_lib.app.retraining.world_training import fit_style, train_head
+from clmsm_lib.app.retraining.world_model import fit_style, train_head
 from clmsm_lib.app.world.annotations import annotated_curd, annotated_xwlp
 from clmsm_lib.app.world.interpreter import Interpreter
 from clmsm_lib.app.world.labels import ENDS, FATES, KINDS, labels_of

@@ -18,7 +18,7 @@ _MODELS = {
     "best": ("ensemble", "", ""),
     "entities": ("proposer", "entities", "entity proposer"),
     "aqa": ("cases", "aqa", "case base"),
-    "aligner": ("aligner_scores", "aligner", "aligner"),
+    "aligner": ("aligner", "aligner", "aligner"),
 }
 """Each one's module here, whose `make(run, folder)` fills a folder; its place in `shipped/`; its format."""
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from clmsm_lib.app import labelled
+from clmsm_lib.app.labelled import FOLDER, labelled_grids
 from clmsm_lib.app.settings import best_settings
 from clmsm_lib.app.views import template
 from clmsm_lib.config import TINY
@@ -29,8 +29,8 @@ def base_model(run: Run) -> NamedModel:
 
 def labelled_data(name: str) -> TrackingData:
     """One of the two sets of model-labelled procedures."""
-    fold = {split: labelled.labelled_grids(split, name) for split in ("train", "dev", "test")}
-    return TrackingData(name, _LABELS[name], Source(name, labelled.FOLDER), lambda: [fold])
+    fold = {split: labelled_grids(split, name) for split in ("train", "dev", "test")}
+    return TrackingData(name, _LABELS[name], Source(name, FOLDER), lambda: [fold])
 
 
 def predictions(data: TrackingData, name: str, load: Callable[..., BatchTracker], *models: Stage) -> Stage:

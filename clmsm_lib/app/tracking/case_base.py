@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 from scipy.special import expit
 
 from clmsm_lib.analogy.decision import Decision
@@ -83,6 +83,11 @@ class _StoredSettings(BaseModel):
 
     ranking: dict[str, float]
     common_sense: dict[str, bool | float]
+
+    @model_validator(mode="after")
+    def _in_range(self) -> Self:
+        self.current()
+        return self
 
     def current(self) -> AnalogySettings:
         """A stored name that is no longer a setting is passed over, and a newer setting has its default."""

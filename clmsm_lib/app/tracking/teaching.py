@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clmsm_lib import shipped
+from clmsm_lib.app.labelled import labelled_grids
 from clmsm_lib.app.settings import best_settings
 from clmsm_lib.app.tracking.corrections import save_corrections
 from clmsm_lib.app.tracking.trackers import CORRECTIONS, track_with
@@ -23,6 +24,7 @@ from clmsm_lib.procedure import Grid
 from clmsm_lib.progress import note
 from clmsm_lib.storage import MANIFEST, WORLD
 
+_MOST_CHANGED = 0.04  # of the grid tracker's states on other text; 5% cost a point of F1 on ProPara's dev
 _SHOWN = 20  # entities whose corrections were not learnt
 
 
@@ -61,12 +63,7 @@ def _teach(
     fine_tune(world, commands, settings, speed, seed, folder)
     save_world(world, folder / WORLD, {})
     if any(differences(grid, track_with(start, *grid.query)) for grid in descriptions):
-        from clmsm_lib.tracking.finetune import train_tracker
-        from clmsm_lib.tracking.stored import load_tracker, save_tracker
-
-        model = load_tracker(start)
-        history = train_tracker(model, descriptions, settings, speed, seed, folder)
-        save_tracker(model, folder, {"seed": seed, "history": history})
+        _fine_tune_grid_tracker(start, descriptions, settings, speed, seed, folder)
     else:
         for file in (start / MANIFEST, *start.glob("*.safetensors")):
             shutil.copyfile(file, folder / file.name)
@@ -79,6 +76,29 @@ def _teach(
             steps = ", ".join(str(step) for name, step in wrong if name == entity)
             unlearnt.append(f"{where}: {entity} after step {steps}")
     save_corrections(grids, folder / CORRECTIONS, unlearnt)
+
+
+def _fine_tune_grid_tracker(
+    start: Path, grids: Sequence[Grid], settings: TrackerSettings, speed: Speed, seed: int, folder: Path
+) -> None:
+    """Its weights are then drawn back towards the old ones, until it answers other text nearly as before."""
+    from clmsm_lib.tracking.finetune import train_tracker
+    from clmsm_lib.tracking.stored import load_tracker, save_tracker
+
+    model = load_tracker(start)
+    others = [own.query for own in labelled_grids("train", "procedures") if own.procedure.topic == "science"]
+    before = model.track_all(others)
+    states = sum(len(track.states) for grid in before for track in grid.tracks)
+    old = [(weight.data, weight.data.clone()) for weight in model.parameters() if weight.requires_grad]
+    train_tracker(model, grids, settings, speed, seed, folder)
+
+    def share_changed() -> float:
+        return sum(len(each) for each in map(differences, before, model.track_all(others))) / states
+
+    while (changed := share_changed()) > _MOST_CHANGED:
+        for weight, was in old:
+            weight.lerp_(was, 1 - 0.8 * _MOST_CHANGED / changed)  # a little further than in proportion
+    save_tracker(model, folder, {"seed": seed})
 
 
 def _report(unlearnt: Sequence[str]) -> None:

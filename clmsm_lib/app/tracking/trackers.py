@@ -81,7 +81,7 @@ def _load_tracker(folder: Path) -> Tracker:
     from clmsm_lib.tracking.stored import load_tracker
 
     track = load_tracker(folder).track
-    # `finetune` leaves a history, and its trackers have learnt from whole steps, however many sentences long.
+    # One with a history of fine-tuning has learnt from whole steps, however many sentences they have.
     is_as_shipped = "adapters" in manifest and "history" not in manifest
     return partial(by_sentence, track) if is_as_shipped else track
 

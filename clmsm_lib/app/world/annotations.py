@@ -22,7 +22,7 @@ def annotated_curd(folder: Path) -> list[Annotated]:
 
 
 def _annotated_recipe(procedure: Procedure, lines: list[Line]) -> Annotated:
-    interpreter, steps = _Interpreter(), []
+    interpreter, steps = _RoleReader(), []
     for line in lines:
         if line.is_ingredient:
             interpreter.name_foods(line.commands)
@@ -32,7 +32,7 @@ def _annotated_recipe(procedure: Procedure, lines: list[Line]) -> Annotated:
 
 
 @dataclass
-class _Interpreter:
+class _RoleReader:
     """Follows the commands. By id, it keeps the foods' names, and which are `mixed` or were `used`."""
 
     kitchen: Kitchen = field(default_factory=Kitchen)
