@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from clmsm_lib import InputError
+from clmsm_lib import InputError, Procedure
+from clmsm_lib.app.tracking.corrections import load_corrections
 from clmsm_lib.app.world.tracker import load_world
 from clmsm_lib.config import SquadSettings
 from clmsm_lib.data.squad import Question
@@ -20,6 +21,7 @@ from clmsm_lib.pretraining.packing import pack
 from clmsm_lib.report.results import read_results
 from clmsm_lib.report.study import Study
 from clmsm_lib.storage import MANIFEST, read_versioned
+from clmsm_lib.tracking.baselines import no_change
 from clmsm_lib.tracking.squad import Answerer
 from clmsm_lib.training.encoders import load_tokenizer
 
@@ -84,3 +86,9 @@ def test_a_damaged_manifest_is_bad_input(text, tmp_path):
     (tmp_path / MANIFEST).write_text(text)
     with pytest.raises(InputError, match="unreadable"):
         read_versioned(tmp_path / MANIFEST, "corpus", 1)
+
+
+def test_a_trackers_corrections():
+    corrections, recipe = load_corrections(FIXTURES / "corrections-v1"), Procedure(("Boil the rice.",))
+    grid = corrections.track(no_change([]), recipe, ["rice", "salt"])
+    assert [track.states for track in grid.tracks] == [("?", "pot"), ("?", "?")]
