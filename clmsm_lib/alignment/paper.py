@@ -24,15 +24,15 @@ def last_cells(lstm: nn.LSTM, vectors: Tensor, sequences: Sequence[Sequence[int]
     Most actions have one subword, one parent and one child. One item needs only the input gate and the new
     content, which is a quarter of the work.
     """
-    weights, _, *biases = lstm.parameters()
+    weights, _, bias, recurrent_bias = lstm.parameters()
     used = slice(None, None, 2)  # torch's order is input gate, forget gate, new content, output gate
-    weights, bias = (each.unflatten(0, (4, -1))[used].flatten(0, 1) for each in (weights, sum(biases)))
-    gate, content = linear(vectors, weights, bias).chunk(2, dim=1)
+    gates = [each.unflatten(0, (4, -1))[used].flatten(0, 1) for each in (weights, bias + recurrent_bias)]
+    gate, content = linear(vectors, *gates).chunk(2, dim=1)
     after_one = pad(gate.sigmoid() * content.tanh(), (0, 0, 0, 1))
     cells = after_one[[rows[0] if rows else -1 for rows in sequences]]
     if longer := [index for index, rows in enumerate(sequences) if len(rows) > 1]:
         rows = pack_sequence([torch.tensor(sequences[index]) for index in longer], enforce_sorted=False)
-        rows = rows.to(vectors.device)
+        rows = rows.to(device=vectors.device)
         _, (_, last) = lstm(rows._replace(data=vectors[rows.data]))
         cells[longer] = last[0]
     return cells
@@ -74,6 +74,7 @@ class PaperModel(nn.Module):
         rows = [range(end - len(action), end) for end, action in zip(ends, pieces, strict=True)]
         parts = [last_cells(self.subwords, torch.cat(pieces).to(self.none.device), rows)]
         for lstm, sequences in zip(self.neighbours, _neighbours(recipes), strict=False):
+            assert isinstance(lstm, nn.LSTM)
             parts.append(last_cells(lstm, parts[0], sequences))
         none = pad(self.none, (0, len(self.neighbours) * self.none.shape[1]))
         vectors = torch.cat(parts, dim=1).split([len(recipe.pieces) for recipe in recipes])

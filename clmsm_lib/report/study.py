@@ -309,6 +309,8 @@ class Study:
             )
             if ours and theirs:
                 rows[distance] = f"{theirs.value:.1f}", f"{ours.value:.1f}", f"{ours.minus(theirs):+.1f}"
+            else:
+                rows[distance] = "", "", "not run"
         found = pd.DataFrame.from_dict(rows, "index", columns=["RECIPES", "CLMSM", "CLMSM's lead"])
         return found.rename_axis("steps since it was named")
 
