@@ -127,7 +127,8 @@ def main() -> None:
         parser.error("--recipes must be a positive multiple of 3")
     speed = Speed(compile=ON_GPU, micro_batch_tokens=options.micro_batch_tokens)
     found = {}
-    for way in ("authors", *["authors_bf16"] * ON_GPU, "dynamic", "ours", "ours_whole", "ours_exact"):
+    authors = ("authors", "authors_bf16") if ON_GPU else ("authors",)
+    for way in (*authors, "dynamic", "ours", "ours_whole", "ours_exact"):
         found[way] = workload.in_own_process(
             measure, way, options.encoder, options.recipes, options.updates, speed
         )
