@@ -53,7 +53,8 @@ class Speed(Section):
     """What changes time and memory, and results only by rounding. No stage's key holds these."""
 
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    """`auto` is fp32 on a CPU, bf16 on a GPU that has it, and otherwise fp16 with loss scaling."""
+    """`auto` is bf16 on a GPU that has it, and otherwise fp16 with loss scaling. On a CPU it is bf16 if the
+    CPU has it and an encoder of base width is trained, and otherwise fp32."""
     compile: bool = False
     micro_batch_tokens: PositiveInt = 8192
     """The most tokens in one forward pass. An update adds up as many passes as it needs."""
@@ -199,7 +200,7 @@ class TslmSettings(TrackerSettings):
 
 class TrackingTask(Section):
     trackers: tuple[TrackerKind, ...] = Field(default=("one-pass",), min_length=1)
-    """Each is trained from the CLMSM encoder. The first also serves every comparison of encoders."""
+    """Those that the notebooks train. The first is also the one that `finetune` trains by default."""
     one_pass: OnePassSettings
     tslm: TslmSettings = TslmSettings()
 
@@ -228,6 +229,8 @@ class AblationSettings(Section):
 
     encoder: str = ""
     """Empty for the profile's own."""
+    seeds: tuple[NonNegativeInt, ...] = ()
+    """Each pre-trains every variant anew. Empty for the profile's own."""
     variants: tuple[Variant, ...] = get_args(Variant)
     """Compared with the untouched encoder, RECIPES and CLMSM, which are always there."""
     rates: tuple[PositiveFloat, ...] = Field(default=(1e-4,), min_length=1)
@@ -341,7 +344,7 @@ class AnalogySettings(Section):
     common_sense: CommonSense = CommonSense()
 
 
-PROFILES = ("smoke", "quick", "cpu", "paper")
+PROFILES = ("smoke", "quick", "cpu", "gpu", "paper")
 TINY = "tiny"
 """In place of a model's name: a small random model whose tokenizer is trained on the built-in sample."""
 
@@ -352,7 +355,7 @@ class Settings(Section):
     data: Literal["public", "public-or-sample", "sample"] = "public-or-sample"
     encoder: str = "google/bert_uncased_L-2_H-128_A-2"
     seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)
-    """One fine-tuning run for each. The study pre-trains for each, too."""
+    """One fine-tuning run for each."""
     speed: Speed = Speed()
     corpus: CorpusSettings = CorpusSettings()
     triplets: TripletSettings = TripletSettings()

@@ -21,6 +21,8 @@ MANIFEST = "clmsm.json"
 RESUMABLE = "resumable"
 """The one subfolder of an unfinished folder that the next attempt finds as it was left."""
 WORLD = "world"  # the folder of a tracker's world model, if it has one
+PRECISIONS = f"{RESUMABLE}/precisions.txt"
+"""The file of an unfinished folder in which each attempt notes the precision that it computes in."""
 SNAPSHOTS = "snapshots"
 """The subfolder of a pre-trained encoder that holds its earlier states."""
 OBJECTIVE_WEIGHTS = "objective.safetensors"

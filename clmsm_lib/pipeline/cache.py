@@ -20,6 +20,7 @@ from clmsm_lib.pipeline.provenance import circumstances
 from clmsm_lib.progress import note
 from clmsm_lib.storage import (
     MANIFEST,
+    PRECISIONS,
     RESUMABLE,
     building,
     cache_folder,
@@ -54,6 +55,11 @@ class Input:
     def is_sample(self) -> bool:
         """Whether it is the built-in sample, or is made from it."""
         return False
+
+    @property
+    def precisions(self) -> set[str]:
+        """Those in which it, and all that it was made from, were trained here."""
+        return set()
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -177,6 +183,12 @@ class Stage(Input):
         return any(each.is_sample for each in self.inputs)
 
     @property
+    def precisions(self) -> set[str]:
+        return set(self.read(PROVENANCE).get("precisions", ())).union(
+            *(each.precisions for each in self.inputs)
+        )
+
+    @property
     def seconds(self) -> float:
         """How long building took, since the last interruption if there was one."""
         return self.read(PROVENANCE)["seconds"]
@@ -205,11 +217,13 @@ class Stage(Input):
             self.build(folder)
             made = {file.relative_to(folder).as_posix(): file for file in visible_files(folder)}
             kept = {name: made[name] for name in made if not name.startswith((f"{RESUMABLE}/", f"{_LOGS}/"))}
+            noted = made[PRECISIONS].read_text(encoding="utf-8").split() if PRECISIONS in made else []
             record = {
                 **self._keyed,
                 "digest": digest_of({name: digest_of_path(file) for name, file in kept.items()}),
                 "sizes": {name: file.stat().st_size for name, file in kept.items()},
                 "seconds": round(time.monotonic() - started, 1),
+                "precisions": sorted(set(noted)),
                 **circumstances(),
             }
             write_versioned(folder / PROVENANCE, *_RECORD, record)

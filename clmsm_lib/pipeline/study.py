@@ -76,7 +76,7 @@ def units_of(run: Run, seeds: Sequence[int]) -> Iterator[Unit]:
 def design_of(run: Run) -> dict[str, Any]:
     """The settings that decide what a unit holds, by their dotted names."""
     sections = {*_DESIGN, "squad"} if run.settings.ablations.as_the_paper else _DESIGN
-    values = scaled(run).settings.model_dump(mode="json", include=sections)
+    values = scaled(run).settings.model_dump(mode="json", include=sections, exclude={"ablations": {"seeds"}})
     return dict(map(parse_assignment, assignments(values)))
 
 
@@ -122,7 +122,7 @@ def run_study(
         own = run.outputs / UNITS / f"{unit.name}.json"
         return committed.get(own.name) or (own if own.exists() and read_unit(own).get("key") == key else None)
 
-    units = list(units_of(run, sorted({*run.settings.seeds, *seeds})))
+    units = list(units_of(run, sorted({*small.settings.seeds, *seeds})))
     for unit in units:
         is_chosen = (not variants or unit.variant in variants) and (not seeds or unit.seed in seeds)
         if train and (is_chosen or unit.variant == BASELINES) and not finished(unit):

@@ -92,7 +92,9 @@ class System:
         scores = {name: measurement.estimate() for name, measurement in self.measure(split).items()}
         changes = ", ".join(sorted({*self.run.changes, *self.changes}))
         method = self.data.label, self.encoder, self.budget, tuple(self.stages)
-        result = Result(self.data.task, self.name, self.data.splits[split], *method, scores, changes=changes)
+        precision = ", ".join(sorted({name for stage in self.stages.values() for name in stage.precisions}))
+        key = self.data.task, self.name, self.data.splits[split]
+        result = Result(*key, *method, scores, changes=changes, precision=precision)
         suffix = self.data.file(split).removeprefix("predictions.")
         names = (f"seed{seed}.{suffix}" for seed in self.stages)
         return self.run.record(result, dict(zip(names, self.files(split), strict=True)))

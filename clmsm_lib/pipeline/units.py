@@ -36,7 +36,7 @@ _TSLM = TslmSettings(epochs=1, optimiser=Optimiser(learning_rate=5e-4, head_lear
 
 
 def scaled(run: Run) -> Run:
-    """The run with the study's own encoder, budgets, trackers and aligner in place of the profile's."""
+    """The run with the study's encoder, seeds, budgets, trackers and aligner in place of the profile's."""
     settings, own = run.settings, run.settings.ablations
     budgets = own.model_dump(include={"mlm_updates", "updates", "held_out_triplets"})
     pretraining = settings.pretraining.changed(
@@ -44,7 +44,9 @@ def scaled(run: Run) -> Run:
         optimiser=settings.pretraining.optimiser.changed(learning_rate=own.recipes_rate),
         rate_factors={},
     )
-    run = run.changed(encoder=own.encoder or settings.encoder, pretraining=pretraining)
+    run = run.changed(
+        encoder=own.encoder or settings.encoder, seeds=own.seeds or settings.seeds, pretraining=pretraining
+    )
     if own.as_the_paper and not own.frozen_epochs:
         return run
     one_pass = _ONE_PASS.changed(max_labels=own.max_labels)

@@ -113,7 +113,7 @@ def one_by_one(
     results = []
     for recipe in zip(*parts, strict=True):
         q, k, v = (rows.transpose(0, 1)[None] for rows in recipe)
-        if rate:
+        if rate or q.dtype == torch.bfloat16:  # in which a CPU's fused kernel is the slower
             result = dropout((q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1), rate) @ v
         else:
             result = scaled_dot_product_attention(q, k, v)

@@ -13,12 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from clmsm_lib.config import Speed
 from clmsm_lib.corpus.store import Tokens
 from clmsm_lib.pretraining.masking import Masked, Vocabulary, fit, mask, no_mask, step_mask
 from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.packing import pack
 from clmsm_lib.pretraining.vocabulary import sample_of
-from clmsm_lib.training.devices import best_device
+from clmsm_lib.training.devices import best_device, mixed_precision
 from clmsm_lib.training.schedule import split_by_tokens
 
 _TOKENS_A_PASS = 2048
@@ -105,14 +106,14 @@ def _places(length: int) -> np.ndarray:
 
 
 @torch.inference_mode()
-def probe_encoder(folder: Path, held: HeldOut) -> Probed:
+def probe_encoder(folder: Path, held: HeldOut, speed: Speed) -> Probed:
     """A step is chosen by how much likelier the encoder finds it than the counts do."""
     model, anchors = Pretrainer.load(folder)[0].to(best_device()), held.triplets[:, 0].tolist()
     whole = [mask(held.steps(row), no_mask, held.vocabulary, np.random.default_rng(0)) for row in held.rows]
-    found = held.by_vectors(torch.stack([vector for vector, _ in _read(model, whole)]))
+    found = held.by_vectors(torch.stack([vector for vector, _ in _read(model, whole, speed)]))
     found |= {"masked": [], "step": []}
     recipes = [*map(held.masked, anchors)]
-    for row, recipe, (_, logits) in zip(anchors, recipes, _read(model, recipes), strict=True):
+    for row, recipe, (_, logits) in zip(anchors, recipes, _read(model, recipes, speed), strict=True):
         chances = logits.log_softmax(-1).cpu().numpy()
 
         def gain(part: slice, steps: np.ndarray, chances: np.ndarray = chances) -> np.ndarray:
@@ -124,11 +125,13 @@ def probe_encoder(folder: Path, held: HeldOut) -> Probed:
     return found
 
 
-def _read(model: Pretrainer, recipes: Sequence[Masked]) -> Iterator[tuple[Tensor, Tensor]]:
+def _read(model: Pretrainer, recipes: Sequence[Masked], speed: Speed) -> Iterator[tuple[Tensor, Tensor]]:
     """Each recipe's vector, and its hidden tokens' logits."""
     for group in split_by_tokens(recipes, [len(recipe.ids) for recipe in recipes], _TOKENS_A_PASS):
-        vectors, logits = model.read(pack(group).to(model.encoder.device))
-        yield from zip(vectors, logits.split([len(recipe.targets) for recipe in group]), strict=True)
+        with mixed_precision(speed, model):
+            vectors, logits = model.read(pack(group).to(model.encoder.device))
+        sizes = [len(recipe.targets) for recipe in group]
+        yield from zip(vectors.float(), logits.float().split(sizes), strict=True)
 
 
 def probe_counts(held: HeldOut) -> Probed:

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 RESULTS = "results.json"
-FORMAT, VERSION = "results file", 1
-_COLUMNS = "run task system split score value low high changes data encoder budget seeds".split()
+FORMAT, VERSION = "results file", 2
+_COLUMNS = "run task system split score value low high changes data encoder budget seeds precision".split()
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Result:
     """One system on one task. `predictions` are paths relative to `results.json`.
 
     `changes` says how it differs from its profile's own. `recorded` is a time, in seconds since 1970.
+    `precision` is what its encoder computed in. It is empty if none was trained, and in version 1.
     """
 
     task: str
@@ -37,6 +38,7 @@ class Result:
     profile: str = field(default="", compare=False)
     changes: str = ""
     recorded: float = field(default=0, compare=False)
+    precision: str = ""
 
     @property
     def key(self) -> tuple[str, str, str]:

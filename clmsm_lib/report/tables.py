@@ -52,7 +52,7 @@ def comparison(
         cells = {
             score_label(name): format(found[name], score_format(name)) for name in scores if name in found
         }
-        method = own.iloc[0][["encoder", "seeds", "budget"]]
+        method = own.iloc[0][["encoder", "seeds", "budget", "precision"]]
         rows.append({"source": "ours", "system": system, **cells, "data": f"{data}, {split}", **method})
     for system, row in theirs.items():
         cells = {score_label(name): f"{row[name]:g}" for name in scores if name in row}
@@ -107,7 +107,8 @@ def _task(results: Sequence[Result]) -> str:
     )
     systems: dict[tuple[str, str, str], dict[str, None]] = {}
     for each in results:
-        systems.setdefault((each.encoder, str(len(each.seeds)), each.budget), {})[f"`{each.system}`"] = None
+        budget = f"{each.budget}; in {each.precision}" if each.precision else each.budget
+        systems.setdefault((each.encoder, str(len(each.seeds)), budget), {})[f"`{each.system}`"] = None
     methods = (
         {"System": ", ".join(own), "Encoder": encoder, "Seeds": seeds, "Budget": budget}
         for (encoder, seeds, budget), own in systems.items()

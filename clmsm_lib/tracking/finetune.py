@@ -16,6 +16,7 @@ from clmsm_lib.procedure import UNLABELLED, BatchTracker, Grid
 from clmsm_lib.tracking.one_pass import OnePass
 from clmsm_lib.tracking.stored import NeuralTracker
 from clmsm_lib.tracking.tslm import Tslm, mixed
+from clmsm_lib.training.devices import mixed_precision, training_device
 from clmsm_lib.training.dropout import set_dropout
 from clmsm_lib.training.encoders import load_model, load_tokenizer
 from clmsm_lib.training.loop import History, Task, Update, train
@@ -69,6 +70,8 @@ def train_tracker(
     if settings.trained == "head" and isinstance(model, OnePass):
         model.memory = {} if memory is None else memory
     set_dropout(model, attention_dropout)
+    if score:
+        score = mixed_precision(speed, model.to(training_device()))(score)
 
     def update(number: int, *_: int) -> Update:
         return updates[examples_of(number, len(updates), 1, seed)[0]]

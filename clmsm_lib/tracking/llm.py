@@ -18,7 +18,7 @@ from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import ABSENT, UNKNOWN, Grid, Procedure, Track, aliases
 from clmsm_lib.storage import digest_of, read_versioned, write_versioned
 from clmsm_lib.tracking.baselines import no_change
-from clmsm_lib.training.devices import best_device
+from clmsm_lib.training.devices import best_device, cpu_has_bf16, name_of_precision
 from clmsm_lib.training.encoders import load_model, load_tokenizer
 
 Messages = list[dict[str, str]]
@@ -156,11 +156,14 @@ class LocalChat:
     def __init__(self, folder: Path) -> None:
         self._tokenizer = load_tokenizer(folder)
         device = best_device()
-        dtype = "auto" if device.type == "cuda" else torch.float32  # a CPU is slow at half precision
+        dtype = "auto" if device.type == "cuda" or cpu_has_bf16() else torch.float32
         try:
             self._model = load_model(folder, AutoModelForCausalLM, dtype=dtype).to(device).eval()
         except ValueError:
             raise InputError(f"{folder} is not a causal language model. Name one in llm.model.") from None
+        if device.type == "cpu" and self._model.dtype == torch.float16:  # at which a CPU is slow
+            self._model.bfloat16()
+        self.precision = name_of_precision(self._model.dtype)
 
     def __call__(self, messages: Messages, max_tokens: int) -> str:
         tokenizer, model = self._tokenizer, self._model

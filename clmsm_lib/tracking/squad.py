@@ -16,7 +16,7 @@ from clmsm_lib.metrics.accuracy import exact_match_and_f1
 from clmsm_lib.training.dropout import set_dropout
 from clmsm_lib.training.encoders import last_hidden, load_model, load_tokenizer, save_encoder, window
 from clmsm_lib.training.loop import History, Task, Update, train
-from clmsm_lib.training.schedule import examples_of, split_by_tokens, updates_per_epoch
+from clmsm_lib.training.schedule import examples_of, of_like_length, split_by_tokens
 
 _LONGEST_QUESTION, _LONGEST_ANSWER = 64, 30  # tokens
 _OVERLAP = 128  # the tokens that neighbouring windows share
@@ -90,22 +90,19 @@ class Answerer(nn.Module):
         save_encoder(self._whole[0], self.tokenizer, folder)
 
     def fit(self, questions: Sequence[Question], speed: Speed, folder: Path) -> History:
+        """An update's windows are of about one length, so that one pass reads them with little padding."""
         settings = self.settings
         windows = [each for question in questions for each in self._windows(question)]
-        per_epoch = updates_per_epoch(len(windows), settings.windows_per_update)
+        groups = of_like_length([len(each.ids) for each in windows], settings.windows_per_update, self.seed)
 
         def update(number: int, *_: int) -> Update:
-            chosen = [
-                windows[i] for i in examples_of(number, len(windows), settings.windows_per_update, self.seed)
-            ]
+            chosen = [windows[index] for index in groups[examples_of(number, len(groups), 1, self.seed)[0]]]
             lengths = [len(each.ids) for each in chosen]
-            # A CPU gains nothing from padding.
-            most = speed.micro_batch_tokens if self.encoder.device.type == "cuda" else 1
-            groups = split_by_tokens(chosen, [max(lengths)] * len(chosen), most)
-            return Update([(group, len(chosen)) for group in groups], sum(lengths))
+            passes = split_by_tokens(chosen, [max(lengths)] * len(chosen), speed.micro_batch_tokens)
+            return Update([(own, len(chosen)) for own in passes], sum(lengths))
 
         set_dropout(self, settings.attention_dropout)
-        task = Task("squad", self, update, settings.epochs * per_epoch, per_epoch, self.seed)
+        task = Task("squad", self, update, settings.epochs * len(groups), len(groups), self.seed)
         return train(task, settings.optimiser, speed, folder)
 
     def forward(self, batch: tuple[Sequence[Window], int]) -> dict[str, Tensor]:

@@ -21,7 +21,13 @@ from clmsm_lib.errors import InputError
 from clmsm_lib.progress import bar
 from clmsm_lib.storage import RESUMABLE
 from clmsm_lib.training.checkpoints import load_checkpoint, save_checkpoint, trained_weights
-from clmsm_lib.training.devices import precision_of, process_and_count, training_device
+from clmsm_lib.training.devices import (
+    mixed_precision,
+    note_precision,
+    precision_of,
+    process_and_count,
+    training_device,
+)
 from clmsm_lib.training.schedule import rate_factor
 
 _UPDATES_BETWEEN_GPU_READS = 20  # reading a loss makes the host wait for the device
@@ -69,20 +75,21 @@ class Stepper:
     def __init__(self, model: nn.Module, rates: Rates, speed: Speed) -> None:
         self.device, self.settings = training_device(), Optimiser(**dict(rates))
         self.optimiser = _optimiser(model.to(self.device), self.settings)
-        self._precision, self._processes = precision_of(speed), process_and_count()[1]
-        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self._precision == torch.float16)
+        self.precision, self._autocast = precision_of(speed, model), mixed_precision(speed, model)
+        self._processes = process_and_count()[1]
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
         self._model: Any = model
         if self._processes > 1:
             self._model = DistributedDataParallel(model, find_unused_parameters=True)
 
     def step(self, passes: Sequence[Any], rate: float = 1.0) -> dict[str, Tensor]:
         """One update at `rate` times the peak learning rate. Returns this process's share of the losses."""
-        totals, is_mixed = dict[str, Tensor](), self._precision != torch.float32
+        totals: dict[str, Tensor] = {}
         self._model.train()
         for index, batch in enumerate(passes, start=1):
             waits_for_more = self._processes > 1 and index < len(passes)
             with self._model.no_sync() if waits_for_more else nullcontext():
-                with torch.autocast(self.device.type, self._precision, is_mixed), sdpa_kernel(_ATTENTION):
+                with self._autocast, sdpa_kernel(_ATTENTION):
                     losses = self._model(batch)
                 self.scaler.scale(losses["loss"].float() * self._processes).backward()  # DDP averages
             totals = {name: value.detach().float() + totals.get(name, 0) for name, value in losses.items()}
@@ -100,6 +107,7 @@ class Stepper:
 def train(task: Task, rates: Rates, speed: Speed, folder: Path) -> History:
     """Train `task.model` in place, going on from a checkpoint in `folder` if there is one."""
     stepper, (process, processes) = Stepper(task.model, rates, speed), process_and_count()
+    note_precision(folder, stepper.precision)
     checkpoint = folder / RESUMABLE / f"{task.name}.safetensors"
     best: dict[str, Tensor] = {}
     history: History = []
@@ -161,8 +169,7 @@ class _Log:
         self._waiting: list[tuple[Mapping[str, Tensor], int]] = []
         self._started, self._tokens, self.seconds_on_data = time.monotonic(), 0, 0.0
         process, self._processes = process_and_count()
-        hidden = True if process else None
-        self._bar = bar(None, task.name, total=task.updates, initial=len(history), disable=hidden)
+        self._bar = bar(None, task.name, total=task.updates, initial=len(history), disable=process > 0)
         self._board: Any = None
         if process == 0 and importlib.util.find_spec("tensorboard"):
             from torch.utils.tensorboard import SummaryWriter

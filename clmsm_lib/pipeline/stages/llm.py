@@ -22,11 +22,13 @@ def few_shot(run: Run, data: TrackingData, shots: int) -> System:
 
     def build(folder: Path) -> None:
         from clmsm_lib.tracking import llm
+        from clmsm_lib.training.devices import note_precision
 
         chat: llm.Chat
         if local:
             chat = llm.LocalChat(local[0].path)
-            identity = digest_of([local[0].digest, source_digest(["tracking.llm"])])
+            note_precision(folder, chat.precision)
+            identity = digest_of([local[0].digest, chat.precision, source_digest(["tracking.llm"])])
         else:
             chat = partial(llm.ask_endpoint, settings)
             identity = f"{settings.model} at {settings.endpoint}"

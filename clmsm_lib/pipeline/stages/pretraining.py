@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clmsm_lib.config import VARIANTS, PretrainingSettings
+from clmsm_lib.config import VARIANTS
 from clmsm_lib.corpus.store import Corpus, Tokens
 from clmsm_lib.corpus.triplets import dishes_in, read_triplets
 from clmsm_lib.data.files import read_json
@@ -159,8 +159,8 @@ def _with_probes(
     settings, (corpus, _, triplets) = run.settings.pretraining, data
     count = len(read_triplets(triplets.path).held_out[: settings.held_out_triplets])
     dishes = HeldOutDishes(f"{', '.join(corpus.read()['sources'])}, {count} triplets")
-    probed = {settings.seed: _probed(with_head, data, settings)}
-    counted = {0: _probed(start, data, settings, counts=True)}
+    probed = {settings.seed: _probed(run, with_head, data)}
+    counted = {0: _probed(run, start, data, counts=True)}
     return replace(
         encoder,
         held_out=System(run, encoder.variant, dishes, probed, encoder.name, encoder.budget, encoder.changes),
@@ -168,11 +168,9 @@ def _with_probes(
     )
 
 
-def _probed(
-    encoder: Input, data: tuple[Input, ...], settings: PretrainingSettings, counts: bool = False
-) -> Stage:
+def _probed(run: Run, encoder: Input, data: tuple[Input, ...], counts: bool = False) -> Stage:
     """The probes of an encoder, or with `counts` their baselines."""
-    corpus, tokens, triplets = data
+    (corpus, tokens, triplets), settings = data, run.settings.pretraining
 
     def build(folder: Path) -> None:
         from clmsm_lib.pretraining.masking import Vocabulary
@@ -187,7 +185,7 @@ def _probed(
         most = min(settings.max_tokens, window(load_model(model)))
         vocabulary = Vocabulary.of(load_tokenizer(model))
         held = HeldOut(Tokens(tokens.path), rows, dishes, mined.training_rows, most, vocabulary)
-        probed = probe_counts(held) if counts else probe_encoder(model, held)
+        probed = probe_counts(held) if counts else probe_encoder(model, held, run.settings.speed)
         write_json(folder / _SCORES, {**probed, "dishes": dishes[rows[:, 0]].tolist()})
 
     used = settings.model_dump(include={"max_tokens", "held_out_triplets"})
@@ -201,7 +199,7 @@ def snapshots(encoder: Encoder) -> dict[int, Encoder]:
     found, probes = {}, encoder.held_out
     for updates in sorted(int(folder.name) for folder in encoder.path.glob(f"{SNAPSHOTS}/*")):
         weights = Source("snapshot", encoder.path / SNAPSHOTS / str(updates))
-        stage = _probed(weights, probes.first.inputs[1:], probes.run.settings.pretraining)
+        stage = _probed(probes.run, weights, probes.first.inputs[1:])
         found[updates] = replace(encoder, weights=weights, held_out=replace(probes, stages={0: stage}))
     return found
 

@@ -31,11 +31,11 @@ def answerer(run: Run, encoder: Encoder, method: Method | None = None) -> System
     data = SquadData(source, settings.dev_questions)
     if method:
         name = name_of(str(method), ["never-answer"])
-        return System(run, name, data, {0: _answers(source, None, settings)})
+        return System(run, name, data, {0: _answers(run, None)})
     trained = after_squad(run, encoder)
     model = trained.weights
     assert isinstance(model, Stage)
-    stages = {0: _answers(source, model, settings)}
+    stages = {0: _answers(run, model)}
     about = encoder.name, trained.budget, encoder.changes
     return System(run, encoder.variant, data, stages, *about, describe_model=lambda: model)
 
@@ -80,27 +80,31 @@ def after_squad(run: Run, encoder: Encoder) -> Encoder:
     return replace(encoder, weights=stage, budget=budget)
 
 
-def _answers(source: Source, model: Stage | None, settings: SquadSettings) -> Stage:
-    """To the dev questions. With no model, every answer is that there is none.
+def _answers(run: Run, model: Stage | None) -> Stage:
+    """Each dev question's answer, and its best span whatever the threshold. With no model, all are empty.
 
     The threshold for answering is chosen on other dev questions, about other passages.
     """
+    source, settings = run.source("squad"), run.settings.squad
 
     def build(folder: Path) -> None:
         from clmsm_lib.tracking.squad import Answerer, best_threshold
-        from clmsm_lib.training.devices import best_device
+        from clmsm_lib.training.devices import best_device, mixed_precision
 
         asked = questions(source, "dev", settings.dev_questions)
         if model is None:
-            write_json(folder / _ANSWERS, [""] * len(asked))
+            write_json(folder / _ANSWERS, dict.fromkeys(("answers", "spans"), [""] * len(asked)))
             return
         reader = Answerer(model.path, settings).to(best_device()).eval()
         scored = {each.context for each in asked}
         held_out = [each for each in questions(source, "dev", 0) if each.context not in scored]
         held_out = held_out[: settings.threshold_questions]
-        threshold = best_threshold(held_out, [*map(reader.best, held_out)])
+        with mixed_precision(run.settings.speed, reader):
+            threshold = best_threshold(held_out, [*map(reader.best, held_out)])
+            replies = [reader.best(each) for each in bar(asked, "SQuAD")]
+        answers = [span if lead > threshold else "" for lead, span in replies]
         write_json(folder / MANIFEST, {"threshold": max(threshold, -1e9), "questions": len(held_out)})
-        write_json(folder / _ANSWERS, [reader.answer(each, threshold) for each in bar(asked, "SQuAD")])
+        write_json(folder / _ANSWERS, {"answers": answers, "spans": [span for _, span in replies]})
 
     return Stage("squad-answers", build, {"squad": settings}, (source, model) if model else (source,), _CODE)
 
@@ -131,15 +135,27 @@ class SquadData:
         return _ANSWERS
 
     def read(self, split: str, file: Path) -> list[str]:
-        return read_json(file)
+        return _replies(file)["answers"]
 
     def measure(self, split: str, files: Sequence[Path]) -> dict[str, Measurement]:
-        """Answerable questions are also scored apart."""
+        """`span_F1` scores the best span of each answerable question, even where the model abstains."""
         right = [question.answers for question in self.gold]
-        seeds = [np.array([*map(exact_match_and_f1, self.read(split, file), right)]) for file in files]
         every, answerable = np.ones(len(right)), np.array([*map(bool, right)])
-        parts = {"exact_match": (0, every), "answer_F1": (1, every), "answerable_F1": (1, answerable)}
-        return {
-            name: Measurement([np.c_[own[:, column] * counted, counted] for own in seeds])
-            for name, (column, counted) in parts.items()
+        parts = {  # the replies that are scored, by exact match or by F1, and the questions that count
+            "exact_match": ("answers", 0, every),
+            "answer_F1": ("answers", 1, every),
+            "answerable_F1": ("answers", 1, answerable),
+            "span_F1": ("spans", 1, answerable),
         }
+        seeds, scores = [*map(_replies, files)], {}
+        for name, (kind, column, counted) in parts.items():
+            if kind in seeds[0]:
+                points = (np.array([*map(exact_match_and_f1, own[kind], right)]) for own in seeds)
+                scores[name] = Measurement([np.c_[own[:, column] * counted, counted] for own in points])
+        return scores
+
+
+def _replies(file: Path) -> dict[str, list[str]]:
+    """The first format is a list of the answers alone."""
+    content = read_json(file)
+    return content if isinstance(content, dict) else {"answers": content}

@@ -330,6 +330,7 @@ def trained(
         from clmsm_lib.tracking.finetune import new_tracker, train_tracker
         from clmsm_lib.tracking.one_pass import OnePass
         from clmsm_lib.tracking.stored import load_tracker, save_tracker
+        from clmsm_lib.training.devices import mixed_precision
 
         memory: dict[tuple[int, ...], Any] = {}
         readings: dict[Any, Any] | None = {} if len(data.folds) > 1 else None
@@ -346,13 +347,13 @@ def trained(
                 seed,
                 folder,
                 name=f"fold-{data.folds.index(fold) + 1}",
-                dev=fold.get("dev", ()),
+                dev=fold.get("dev", ()) if settings.epochs > 1 else (),  # one epoch makes no curve
                 metric=data.validate,
                 memory=memory,
             )
             if len(data.folds) == 1:
                 save_tracker(model, folder, {"seed": seed, "history": history, "data": data.label})
-            return model.track_all
+            return mixed_precision(speed, model)(model.track_all)
 
         data.predict(fit, folder)
 
