@@ -200,7 +200,7 @@ class TslmSettings(TrackerSettings):
 
 class TrackingTask(Section):
     trackers: tuple[TrackerKind, ...] = Field(default=("one-pass",), min_length=1)
-    """Those that the notebooks train. The first is also the one that `finetune` trains by default."""
+    """The first is the one that `finetune` trains by default. The notebooks train TSLM, and these too."""
     one_pass: OnePassSettings
     tslm: TslmSettings = TslmSettings()
 

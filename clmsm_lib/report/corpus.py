@@ -132,7 +132,9 @@ def ingredient_figure(triplet: Sequence[Procedure], label: str) -> Figure:
     added = {"positive": GREEN, "negative": RED}
     for axes, role, procedure, own in zip(figure.subplots(1, 3), ROLES, triplet, kinds, strict=True):
         axes.set(ylim=(len(lines), -1), xticks=[], yticks=[])
-        axes.set_title(f"{role}\n{textwrap.shorten(procedure.title, 40, placeholder='…')}", loc="left")
+        axes.set_title(
+            f"{role}\n{textwrap.fill(procedure.title, 32, max_lines=2, placeholder='…')}", loc="left"
+        )
         axes.spines[:].set_visible(False)
         for kind, name in own.items():
             text = textwrap.shorten(name, 36, placeholder="…")
