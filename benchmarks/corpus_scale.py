@@ -24,7 +24,7 @@ import numpy as np
 from clmsm_lib.config import CorpusSettings, TripletSettings
 from clmsm_lib.corpus import names
 from clmsm_lib.corpus.build import read_sources, write_corpus
-from clmsm_lib.corpus.names import EXACT_LIMIT, approximate_nearest, exact_nearest
+from clmsm_lib.corpus.neighbours import EXACT_LIMIT, approximate_nearest, exact_nearest
 from clmsm_lib.corpus.store import Corpus, write_tokens
 from clmsm_lib.corpus.triplets import dishes_in, mine
 from clmsm_lib.data.sample import sample_recipes
@@ -130,7 +130,8 @@ def recall(folder):
 def timed(work, *arguments):
     started, started_cpu = time.perf_counter(), time.process_time()
     figures = work(*arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    peak = sum(usage.ru_maxrss for usage in usages) * (1 if sys.platform == "darwin" else 1024)
     return {
         "seconds": round(time.perf_counter() - started, 1),
         "cpu_seconds": round(time.process_time() - started_cpu, 1),

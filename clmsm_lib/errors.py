@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class NotebookError(RuntimeError):
     """A notebook or one of its stages failed. The message says where and why; the command exits 1."""
+
+
+class TransientError(InputError):
+    """A fault that may be gone at the next try, so that nothing may stand in for what it kept from us."""

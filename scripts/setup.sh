@@ -6,29 +6,46 @@ fail() {
     exit 2
 }
 
-is_new_enough() {
-    "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+is_supported() {  # the lock has wheels for these versions
+    "$1" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null
+}
+
+interpreter_of() {  # an environment gives the same answer as the Python that made it
+    "$1" -c 'import os, sys; print(os.path.realpath(sys.base_prefix), sys.version)' 2>/dev/null
+}
+
+has_good_venv() {
+    is_supported .venv/bin/python && .venv/bin/python -c 'import pip' 2>/dev/null &&
+        [[ -z ${PYTHON:-} || $(interpreter_of "$PYTHON") == "$(interpreter_of .venv/bin/python)" ]]
+}
+
+refuse_python() {
+    fail "Python 3.11, 3.12, 3.13 or 3.14 is needed (found: $("$1" -V 2>/dev/null || echo none))." \
+        "Install one from python.org or your package manager, or name it in PYTHON."
 }
 
 make_venv() {
-    local python
-    for python in ${PYTHON:-python3 python3.11 python3.12 python3.13 python}; do
-        if is_new_enough "$python"; then
+    local python pythons=(python3 python3.11 python3.12 python3.13 python3.14 python)
+    [[ -z ${PYTHON:-} ]] || pythons=("$PYTHON")
+    for python in "${pythons[@]}"; do
+        if is_supported "$python"; then
             rm -rf .venv
             "$python" -m venv .venv >&2 && return
             rm -rf .venv
             fail "$python cannot make an environment. Install its venv module (Debian: apt install python3-venv)."
         fi
     done
-    fail "Python 3.11 or later is needed (found: $(${PYTHON:-python3} -V 2>/dev/null || echo none))." \
-        "Install it from python.org or your package manager, or name it in PYTHON."
+    refuse_python "${pythons[0]}"
 }
 
-if [[ ${CLMSM_CONDA:-} && ${CONDA_PREFIX:-} ]]; then  # environment.yml sets CLMSM_CONDA
+if [[ $OSTYPE == msys* || $OSTYPE == cygwin* ]]; then
+    fail "On Windows, run this under WSL: https://learn.microsoft.com/windows/wsl/install"
+elif [[ ${CLMSM_CONDA:-} && ${CONDA_PREFIX:-} ]]; then  # environment.yml sets CLMSM_CONDA
     environment=$CONDA_PREFIX
+    is_supported "$environment/bin/python" || refuse_python "$environment/bin/python"
 else
     environment=$PWD/.venv
-    .venv/bin/python -c 'import pip' 2>/dev/null || make_venv
+    has_good_venv || make_venv
 fi
 export PATH="$environment/bin:$PATH"
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from clmsm_lib.config import TripletSettings
-from clmsm_lib.corpus.names import NO_NEIGHBOUR, nearest
+from clmsm_lib.corpus.neighbours import NO_NEIGHBOUR, nearest
 from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.errors import InputError
 from clmsm_lib.storage import MANIFEST, read_versioned, write_versioned

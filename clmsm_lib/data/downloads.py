@@ -11,15 +11,18 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
+from clmsm_lib.errors import TransientError
 from clmsm_lib.progress import note
 from clmsm_lib.storage import digest_of, digest_of_path
 
 _TIMEOUTS = (4, 30)  # seconds to connect, and to wait for more bytes
+_RETRIES, _BACKOFF_SECONDS = 4, 1.0
+_BUSY = (408, 429, 500, 502, 503, 504)
 _unreachable: set[str] = set()
 
 
 class DownloadError(Exception):
-    """The message says why, as a clause."""
+    """A lasting fault, such as no network. The message says why, as a clause."""
 
 
 @dataclass(frozen=True)
@@ -90,21 +93,44 @@ _INSTALLERS: dict[str, Callable[[Path, Path], str]] = {
 
 
 def save(download: Download, folder: Path) -> None:
-    import pooch
-    import requests
-
     host, file, target = urlsplit(download.url).netloc, folder / ".download", folder / download.path
     if host in _unreachable:
         raise DownloadError(f"{host} cannot be reached")
     target.parent.mkdir(parents=True, exist_ok=True)
+    _transfer(download.url, file)
     try:
-        pooch.HTTPDownloader(timeout=_TIMEOUTS)(download.url, str(file), None)
         intact = _INSTALLERS[download.kind](file, target) == download.digest
-    except (requests.ConnectionError, requests.Timeout):
-        _unreachable.add(host)
-        raise DownloadError(f"{host} cannot be reached") from None
-    except (requests.RequestException, tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise DownloadError(f"the download failed ({error})") from None
     if not intact:
         raise DownloadError(f"{download.url} did not have the expected content")
     note(f"Downloaded {download.url}")
+
+
+def _transfer(url: str, file: Path) -> None:
+    """urllib3 tries again until a reply starts, and honours Retry-After. A reply that drops is asked anew."""
+    import requests
+    from urllib3 import Retry
+    from urllib3.exceptions import ConnectTimeoutError, ProxyError, SSLError
+
+    retry = Retry(_RETRIES, connect=1, other=1, status_forcelist=_BUSY, backoff_factor=_BACKOFF_SECONDS)
+    with requests.Session() as session:
+        session.mount(url, requests.adapters.HTTPAdapter(max_retries=retry))
+        for _ in range(_RETRIES + 1):
+            response = None
+            try:
+                response = session.get(url, stream=True, timeout=_TIMEOUTS)
+                response.raise_for_status()
+                with file.open("wb") as stream:
+                    stream.writelines(response.iter_content(1 << 20))
+                return
+            except requests.HTTPError as error:
+                raise DownloadError(f"the download failed ({error})") from None
+            except requests.RequestException as error:
+                fault = getattr(error.args[0], "reason", error)
+            if response is None:
+                break
+    if isinstance(fault, ConnectTimeoutError | ProxyError | SSLError):  # a refused connection is the first
+        _unreachable.add(host := urlsplit(url).netloc)
+        raise DownloadError(f"{host} cannot be reached")
+    raise TransientError(f"The download of {url} failed several times ({fault}). Try again later.")

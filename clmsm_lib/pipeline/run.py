@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from clmsm_lib.config import PROFILES, TINY, Settings, assignments, load_settings, overridden
 from clmsm_lib.data import catalog
-from clmsm_lib.errors import InputError
+from clmsm_lib.errors import InputError, TransientError
 from clmsm_lib.pipeline.cache import Source
 from clmsm_lib.progress import RUNNER_VARIABLE, note
 from clmsm_lib.report.results import RESULTS, Result, merge_results, read_results, scores_table
@@ -102,8 +102,8 @@ class Run:
             return None
         try:
             return catalog.fetch(name)
-        except InputError:
-            if self.settings.data == "public":
+        except InputError as error:
+            if self.settings.data == "public" or isinstance(error, TransientError):
                 raise
         if RUNNER_VARIABLE not in os.environ:  # the runner has said so already
             note(f"Cannot get {name}, so the built-in sample stands in. `clmsm data fetch {name}` says why.")

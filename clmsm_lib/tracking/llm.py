@@ -1,19 +1,15 @@
 """Entity tracking by asking a language model, with a few solved paragraphs as examples."""
 
-import os
 import re
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from random import Random
 from statistics import median
 
-import httpx
 import torch
 from transformers import AutoModelForCausalLM
 
-from clmsm_lib.config import KEY_VARIABLE, LlmSettings
 from clmsm_lib.errors import InputError
 from clmsm_lib.procedure import ABSENT, UNKNOWN, Grid, Procedure, Track, aliases
 from clmsm_lib.storage import digest_of, read_versioned, write_versioned
@@ -33,8 +29,7 @@ INSTRUCTION = (
 _WORDS = {ABSENT: "none", UNKNOWN: "unknown"}
 _STATES = {"none": ABSENT, "null": ABSENT, "unknown": UNKNOWN, "unk": UNKNOWN}
 _REPLY_FORMAT, _EXCHANGES_FORMAT = ("language-model reply", 1), ("list of replies", 1)
-_FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0  # seconds
-_WORTH_RETRYING = (408, 429)
+_THINKING = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)  # some templates open it in the prompt
 
 
 def choose_examples(training: Sequence[Grid], shots: int) -> list[Grid]:
@@ -63,10 +58,14 @@ def answer(grid: Grid) -> str:
     return "\n".join(lines)
 
 
+def without_thinking(reply: str) -> str:
+    return _THINKING.sub("", reply).strip()
+
+
 def parse_reply(reply: str, entities: Sequence[str], steps: int) -> dict[str, Track]:
     """The entities that have a well-formed line. Of several such lines the first counts."""
     lines: dict[str, tuple[str, ...]] = {}
-    for line in reply.splitlines():
+    for line in without_thinking(reply).splitlines():
         name, _, changes = line.partition(":")
         if states := _parse_states(changes, steps):
             lines.setdefault(_plain(re.sub(r"^\W*\d+[.)]", "", name)), states)
@@ -182,51 +181,3 @@ class LocalChat:
             prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=max_tokens, do_sample=False
         )
         return tokenizer.decode(output[0, len(ids) :], skip_special_tokens=True)
-
-
-def ask_endpoint(settings: LlmSettings, messages: Messages, max_tokens: int) -> str:
-    """Ask an OpenAI-compatible service. Time-outs, lost connections and a busy service are tried again.
-
-    A service may quote the key back, and an HTTP library a header, so no message here repeats either.
-    """
-    url, key = f"{settings.endpoint}/chat/completions", _key()
-    body = {"model": settings.model, "messages": messages, "max_tokens": max_tokens, "temperature": 0}
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    for attempt in range(settings.retries + 1):
-        wait = _FIRST_WAIT * 2**attempt
-        try:
-            response = httpx.post(url, json=body, headers=headers, timeout=settings.timeout_seconds)
-        except httpx.InvalidURL:
-            raise InputError(f"{url} is not a valid address. Correct llm.endpoint.") from None
-        except httpx.RequestError as error:
-            problem = type(error).__name__
-        else:
-            if response.is_success:
-                reply = _reply(response, url)
-                return reply.replace(key, "[key]") if key else reply
-            problem = f"status {response.status_code}"
-            if not response.is_server_error and response.status_code not in _WORTH_RETRYING:
-                raise InputError(f"{url} gave {problem}. Check llm.endpoint, llm.model and {KEY_VARIABLE}.")
-            if (asked := response.headers.get("Retry-After", "")).isdecimal():
-                wait = float(asked)
-        if attempt < settings.retries:
-            time.sleep(min(wait, _LONGEST_WAIT))
-    raise InputError(
-        f"{url} failed {settings.retries + 1} times, last with {problem}. Check the service, or raise "
-        "llm.timeout_seconds or llm.retries. The replies so far are kept."
-    )
-
-
-def _key() -> str:
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"{KEY_VARIABLE} holds a line break or a character that no key has. Set it again.")
-    return key
-
-
-def _reply(response: httpx.Response, url: str) -> str:
-    try:
-        content = response.json()["choices"][0]["message"]["content"] or ""
-        return content.encode(errors="replace").decode()  # a reply may be cut in the middle of a character
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise InputError(f"{url} did not answer with a chat completion. Check llm.endpoint.") from None

@@ -1,5 +1,7 @@
 """Finding a model's folder, on this machine or on the Hugging Face Hub."""
 
+import json
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from clmsm_lib.progress import note
 
 _MODEL_FILES = ["*.json", "*.txt", "*.jinja"]
 _WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
+_VOCABULARIES = (["tokenizer.json"], ["vocab.txt"], ["vocab.json", "merges.txt"])
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "runs/*"]
 
 
@@ -48,10 +51,22 @@ def _snapshot(name: str, revision: str | None, local: bool) -> Path | None:
         # The hub's errors come from several HTTP libraries, and share no base class.
         with suppress(Exception):
             folder = Path(snapshot_download(name, revision=revision, local_files_only=local, **files))
-            if _is_model(folder):
+            if _is_model(folder) and (not local or _is_whole(folder)):
                 return folder
     return None
 
 
 def _is_model(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(any(folder.glob(name)) for name in _WEIGHT_FILES)
+
+
+def _is_whole(folder: Path) -> bool:
+    """Another program may have fetched only the files that it needed, or have been stopped half way."""
+    indices = (json.loads(index.read_bytes()) for index in folder.glob("*.index.json"))
+    shards = [set(index["weight_map"].values()) for index in indices]
+    is_sharded = any(folder.glob("*-of-*"))
+
+    def has(names: Iterable[str]) -> bool:
+        return all((folder / name).is_file() for name in names)
+
+    return any(map(has, _VOCABULARIES)) and (not is_sharded or any(map(has, shards)))

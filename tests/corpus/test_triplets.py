@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -7,8 +9,7 @@ from hypothesis import strategies as st
 
 from clmsm_lib import mine_triplets
 from clmsm_lib.config import CorpusSettings, TripletSettings
-from clmsm_lib.corpus import names
-from clmsm_lib.corpus import names as neighbours
+from clmsm_lib.corpus import names, neighbours
 from clmsm_lib.corpus.build import write_corpus
 from clmsm_lib.corpus.store import Corpus
 from clmsm_lib.corpus.triplets import Dishes, mine, read_triplets, similar_dishes
@@ -70,6 +71,11 @@ def test_the_rules_of_mining_hold(seed):
     )
 
 
+def test_the_process_that_runs_faiss_has_no_torch():
+    check = "import sys, faiss, clmsm_lib.corpus.neighbours; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
 def test_groups_with_no_head_noun_in_common_take_their_nearest_as_negatives():
     dishes = Dishes(["pcr", "qpcr", "miniprep", "maxiprep"], np.arange(8) % 4)
     triplets, summary = mine(dishes, on_a_circle(0, 10, 90, 100), dishes.names, TripletSettings())
@@ -113,6 +119,7 @@ def test_blocked_and_approximate_search_agree_with_a_full_matrix(monkeypatch):
     monkeypatch.setattr(neighbours, "EXACT_LIMIT", 5999)
     monkeypatch.setattr(neighbours, "exact_nearest", None)
     found = neighbours.nearest(vectors.astype(np.float16), queries, 20)
+    assert "faiss" not in sys.modules
     assert not (found == queries[:, None]).any()
     assert np.mean([np.isin(row, truth) for row, truth in zip(found, full, strict=True)]) > 0.95
 

@@ -3,8 +3,10 @@ import threading
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
+from urllib3.util import retry
 
 from clmsm_lib import InputError
 from clmsm_lib.cli.experiments import fetch
@@ -18,6 +20,17 @@ from clmsm_lib.storage import digest_of_path
 class Quiet(SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
+
+    def do_GET(self):
+        """The server's `faults` come first: each is a status, or a reply that drops half way."""
+        if not self.server.faults:
+            return super().do_GET()
+        fault = self.server.faults.pop(0)
+        self.send_response(200 if fault == "drop" else fault)
+        self.send_header("Content-Length", "100" if fault == "drop" else "0")
+        if fault == 429:
+            self.send_header("Retry-After", "7")
+        return self.end_headers()
 
     def copyfile(self, source, target):
         """The connection drops in the middle of a file that starts with `drop`."""
@@ -33,6 +46,8 @@ def upstream(tmp_path, monkeypatch):
     served = tmp_path / "served"
     served.mkdir()
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=served))
+    server.faults, server.waits = [], []
+    monkeypatch.setattr(retry, "time", SimpleNamespace(sleep=server.waits.append))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     monkeypatch.setenv("CLMSM_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(downloads, "_unreachable", set())
@@ -106,7 +121,7 @@ def test_koalas_split_comes_only_on_request_and_is_checked_by_gits_hash(upstream
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("cut short", "expected content"), ("drop here", "download failed"), (None, "404")],
+    [("cut short", "expected content"), ("drop here", "failed several times"), (None, "404")],
 )
 def test_a_bad_download_leaves_nothing_that_looks_finished(content, message, upstream):
     served, point, _ = upstream
@@ -118,6 +133,25 @@ def test_a_bad_download_leaves_nothing_that_looks_finished(content, message, ups
         catalog.fetch("r2vq")
     assert catalog.find("r2vq") is None
     assert not list((served.parent / "cache" / "data").iterdir())
+
+
+def test_a_busy_or_dropping_server_is_asked_again(upstream, tmp_path):
+    served, _, server = upstream
+    (served / "file").write_text("content")
+    server.faults = [429, 503, "drop"]
+    url = f"http://127.0.0.1:{server.server_port}/file"
+    downloads.save(downloads.Download("copy", url, digest_of_path(served / "file")), tmp_path)
+    assert (tmp_path / "copy").read_text() == "content"
+    assert server.waits == [7, 2]
+
+
+@pytest.mark.parametrize("fault", [429, 503, "drop"])
+def test_a_passing_fault_never_brings_in_the_sample(fault, upstream):
+    _, point, server = upstream
+    point("r2vq")
+    server.faults = [fault] * 5
+    with pytest.raises(InputError, match="Try again later"):
+        Run.open("quick").source("r2vq")
 
 
 def test_with_no_route_quick_falls_back_and_says_so_but_cpu_does_not(upstream, capsys):

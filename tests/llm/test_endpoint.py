@@ -12,10 +12,14 @@ from clmsm_lib.errors import InputError
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.llm import few_shot
 from clmsm_lib.pipeline.stages.tracking import propara
-from clmsm_lib.tracking import llm
+from clmsm_lib.tracking import endpoint, llm
 
 KEY = "made-up-key-4711"
 ANSWERS = {llm.question(g.procedure, g.entities): llm.answer(g) for g in sample_processes("test")}
+REFUSALS = {
+    "max_tokens": "This model has no max_tokens. Give max_completion_tokens.",
+    "temperature": "This model takes only its default temperature.",
+}
 
 
 class Service(BaseHTTPRequestHandler):
@@ -32,7 +36,12 @@ class Service(BaseHTTPRequestHandler):
         content = (
             f"{ANSWERS.get(request['messages'][-1]['content'], 'Hello')}\n{self.headers['Authorization']}"
         )
-        body = "<html>" if step == "html" else json.dumps({"choices": [{"message": {"content": content}}]})
+        choice = {"message": {"content": content}, "finish_reason": "stop"}
+        if isinstance(step, dict):
+            choice, step = choice | step, 200
+        body = "<html>" if step == "html" else json.dumps({"choices": [choice]})
+        if refused := [name for name in self.server.refused if name in request]:
+            body, step = json.dumps({"error": {"message": REFUSALS[refused[0]], "param": refused[0]}}), 400
         self.send_response(200 if step == "html" else step)
         if step == 429:
             self.send_header("Retry-After", "7")
@@ -48,10 +57,11 @@ class Service(BaseHTTPRequestHandler):
 def server(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Service) as server:
         server.requests, server.script, server.waits, server.finished = [], [], [], threading.Event()
+        server.refused = []
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         monkeypatch.setenv(KEY_VARIABLE, KEY)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(llm, "time", SimpleNamespace(sleep=server.waits.append))
+        monkeypatch.setattr(endpoint, "time", SimpleNamespace(sleep=server.waits.append))
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.finished.set()
@@ -60,7 +70,7 @@ def server(monkeypatch):
 
 def ask(server, **settings):
     messages = [{"role": "user", "content": "Hi"}]
-    return llm.ask_endpoint(LlmSettings(endpoint=server.url, **settings), messages, 9)
+    return endpoint.Endpoint(LlmSettings(endpoint=server.url, **settings))(messages, 9)
 
 
 def test_a_run_resumes_from_its_replies_scores_them_and_stores_no_key(server, tmp_path, monkeypatch, capfd):
@@ -81,6 +91,43 @@ def test_a_run_resumes_from_its_replies_scores_them_and_stores_no_key(server, tm
     stored = "".join(file.read_text() for file in tmp_path.rglob("*") if file.is_file())
     assert "Bearer [key]" in stored
     assert KEY not in stored + str(refusal.value) + "".join(capfd.readouterr())
+
+
+def test_a_reasoning_model_gets_its_own_parameters_and_room_to_think(server):
+    server.refused = ["max_tokens", "temperature"]
+    server.script = [200, 200, {"message": {"content": None}, "finish_reason": "length"}]
+    chat = endpoint.Endpoint(LlmSettings(endpoint=server.url))
+    assert all(chat([{"role": "user", "content": "Hi"}], 9).startswith("Hello") for _ in range(2))
+    *learning, (_, _, last) = server.requests
+    assert len(learning) == 4  # the second question is asked once
+    assert (sorted(last), last["max_completion_tokens"]) == (
+        ["max_completion_tokens", "messages", "model"],
+        16_009,
+    )
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        ({"finish_reason": "length"}, "cut a reply off"),
+        ({"finish_reason": "content_filter"}, "filtered"),
+        ({"message": {"content": " "}}, "empty"),
+        ({"message": {"content": "<think>ice: 0 = pan</think>"}}, "empty"),
+    ],
+)
+def test_a_reply_that_is_not_whole_is_neither_given_nor_kept(choice, message, server, tmp_path):
+    server.script = [choice] * 2
+    chat = llm.cached(endpoint.Endpoint(LlmSettings(endpoint=server.url)), tmp_path, "model")
+    with pytest.raises(InputError, match=message):
+        chat([{"role": "user", "content": "Hi"}], 9)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("opening", ["<think>\n", ""])
+def test_thinking_is_not_read_as_the_answer(opening):
+    reply = f"{opening}ice: 0 = sea\n</think>\nice: 0 = pan"
+    assert llm.parse_reply(reply, ["ice"], 1)["ice"].states == ("pan", "pan")
+    assert llm.parse_reply("<think>\nice: 0 = sea", ["ice"], 1) == {}
 
 
 def test_passing_failures_are_tried_again(server):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.recovery.children import start, status_of
 
-ABSENT = """cooklang datasets faiss ijson lxml mammoth matplotlib nltk openpyxl pandas pooch recipe_scrapers
+ABSENT = """cooklang datasets faiss ijson lxml mammoth matplotlib nltk openpyxl pandas recipe_scrapers
     scipy sentence_transformers spacy tensorboard""".split()
 
 

@@ -8,7 +8,9 @@ from huggingface_hub import constants
 
 from clmsm_lib import InputError, shipped
 from clmsm_lib.app.lowest_layers import LowestLayers, lowest_layers
+from clmsm_lib.training import hub
 from clmsm_lib.training.devices import best_device
+from clmsm_lib.training.encoders import load_model
 from clmsm_lib.training.hub import locate_model
 
 CUDA_13 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"
@@ -40,6 +42,24 @@ def test_offline_the_pinned_revision_comes_before_another(tiny_encoder, tmp_path
     shutil.copytree(tiny_encoder, cached / "snapshots" / pinned)
     assert locate_model(name).name == pinned
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("lacking", ["tokenizer.json", "model-00002-of-*", "*.index.json"])
+def test_a_model_that_was_downloaded_in_part_is_completed(lacking, tiny_encoder, tmp_path, monkeypatch):
+    whole, partial = tmp_path / "whole", tmp_path / "partial"
+    load_model(tiny_encoder).save_pretrained(whole, max_shard_size="20KB")
+    shutil.copy(tiny_encoder / "tokenizer.json", whole)
+    shutil.copytree(whole, partial, ignore=shutil.ignore_patterns(lacking))
+    downloads = []
+
+    def snapshot_download(name, local_files_only, **_):
+        if not local_files_only:
+            downloads.append(shutil.copytree(whole, partial, dirs_exist_ok=True))
+        return partial
+
+    monkeypatch.setattr(hub, "snapshot_download", snapshot_download)
+    assert all(any(locate_model("some/model").glob(lacking)) for _ in range(2))
+    assert len(downloads) == 1
 
 
 @pytest.mark.parametrize(

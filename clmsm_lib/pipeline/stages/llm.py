@@ -1,6 +1,5 @@
 """Language models that are shown a few solved paragraphs, as trackers on ProPara."""
 
-from functools import partial
 from pathlib import Path
 
 from clmsm_lib.config import TINY
@@ -22,6 +21,7 @@ def few_shot(run: Run, data: TrackingData, shots: int) -> System:
 
     def build(folder: Path) -> None:
         from clmsm_lib.tracking import llm
+        from clmsm_lib.tracking.endpoint import Endpoint
         from clmsm_lib.training.devices import note_precision
 
         chat: llm.Chat
@@ -30,8 +30,8 @@ def few_shot(run: Run, data: TrackingData, shots: int) -> System:
             note_precision(folder, chat.precision)
             identity = digest_of([local[0].digest, chat.precision, source_digest(["tracking.llm"])])
         else:
-            chat = partial(llm.ask_endpoint, settings)
-            identity = f"{settings.model} at {settings.endpoint}"
+            chat = Endpoint(settings)
+            identity = f"whole replies of {settings.model} at {settings.endpoint}"
         examples = llm.choose_examples(data.grids("train"), shots)
         chat = llm.cached(chat, cache_folder() / "replies", identity)
         tracker = llm.LlmTracker(chat, examples, settings.tokens_per_entity)
@@ -39,7 +39,7 @@ def few_shot(run: Run, data: TrackingData, shots: int) -> System:
         llm.write_exchanges(folder / EXCHANGES, tracker.exchanges)
 
     used = settings.model_dump(include={"model", "endpoint", "tokens_per_entity"})
-    stage = data.stage("llm", build, *local, code=("tracking.llm",), **used, shots=shots)
+    stage = data.stage("llm", build, *local, code=("tracking.endpoint",), **used, shots=shots)
     model = settings.model.rpartition("/")[2]
     return System(run, f"llm-{shots}-shot", data, {0: stage}, model, f"{shots}-shot, greedy")
 
