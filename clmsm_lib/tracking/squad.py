@@ -92,7 +92,7 @@ class Answerer(nn.Module):
     def fit(self, questions: Sequence[Question], speed: Speed, folder: Path) -> History:
         """An update's windows are of about one length, so that one pass reads them with little padding."""
         settings = self.settings
-        windows = [each for question in questions for each in self._windows(question)]
+        windows = [each for question in questions for each in self.windows(question)]
         groups = of_like_length([len(each.ids) for each in windows], settings.windows_per_update, self.seed)
 
         def update(number: int, *_: int) -> Update:
@@ -119,7 +119,7 @@ class Answerer(nn.Module):
     @torch.no_grad()
     def best(self, question: Question) -> tuple[float, str]:
         """The best span of any window, after its lead over the lowest score that a window gives no answer."""
-        windows = [each for each in self._windows(question) if len(each.offsets)]
+        windows = [each for each in self.windows(question) if len(each.offsets)]
         if not windows:
             return -np.inf, ""
         logits, spans = self._logits(windows).cpu().numpy(), []
@@ -130,7 +130,7 @@ class Answerer(nn.Module):
         score, text = max(spans)
         return score - float(logits[:, 0].sum(axis=1).min()), text
 
-    def _windows(self, question: Question) -> list[Window]:
+    def windows(self, question: Question) -> list[Window]:
         size = min(self.settings.max_tokens, window(self.encoder))
         return windows_of(question, self.tokenizer, size, _OVERLAP)
 
