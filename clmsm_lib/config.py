@@ -237,6 +237,8 @@ class AblationSettings(Section):
     """Learning rates. Every variant trains at the first, and CLMSM and continued MLM at all of them."""
     recipes_rate: PositiveFloat = 3e-4
     """The learning rate of RECIPES, from which all the variants start."""
+    head_updates: NonNegativeInt = 0
+    """Updates of a missing MLM head; 0 for `pretraining.head_updates`."""
     mlm_updates: NonNegativeInt = 0
     """Updates of RECIPES; 0 for `pretraining.mlm_updates`."""
     updates: NonNegativeInt = 40

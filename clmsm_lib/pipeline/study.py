@@ -76,7 +76,8 @@ def units_of(run: Run, seeds: Sequence[int]) -> Iterator[Unit]:
 def design_of(run: Run) -> dict[str, Any]:
     """The settings that decide what a unit holds, by their dotted names."""
     sections = {*_DESIGN, "squad"} if run.settings.ablations.as_the_paper else _DESIGN
-    values = scaled(run).settings.model_dump(mode="json", include=sections, exclude={"ablations": {"seeds"}})
+    elsewhere = {"ablations": {"seeds", "head_updates"}}  # in a unit's name, and in the scaled budgets
+    values = scaled(run).settings.model_dump(mode="json", include=sections, exclude=elsewhere)
     return dict(map(parse_assignment, assignments(values)))
 
 

@@ -38,7 +38,7 @@ _TSLM = TslmSettings(epochs=1, optimiser=Optimiser(learning_rate=5e-4, head_lear
 def scaled(run: Run) -> Run:
     """The run with the study's encoder, seeds, budgets, trackers and aligner in place of the profile's."""
     settings, own = run.settings, run.settings.ablations
-    budgets = own.model_dump(include={"mlm_updates", "updates", "held_out_triplets"})
+    budgets = own.model_dump(include={"head_updates", "mlm_updates", "updates", "held_out_triplets"})
     pretraining = settings.pretraining.changed(
         **{name: value for name, value in budgets.items() if value},
         optimiser=settings.pretraining.optimiser.changed(learning_rate=own.recipes_rate),

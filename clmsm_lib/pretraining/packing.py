@@ -1,5 +1,6 @@
 """The fast path: recipes laid end to end with no padding, and attention that stays within each."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from clmsm_lib.training.encoders import first_position
 
 ARCHITECTURES = ("bert", "roberta", "xlm-roberta")
 """Those whose layers `PackedLayers` knows."""
+_BUCKET = 64  # tokens; padded attention then meets a few widths, and not a new one in every pass
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,9 @@ class Layout:
 
     @cached_property
     def padding(self) -> tuple[Tensor, Tensor]:
-        """Which cells of a [recipes, longest] table are real, and their flat indices."""
-        real = torch.arange(max(self.lengths)) < torch.tensor(self.lengths)[:, None]
+        """Which cells of a [recipes, width] table are real, and their flat indices."""
+        width = math.ceil(max(self.lengths) / _BUCKET) * _BUCKET
+        real = torch.arange(width) < torch.tensor(self.lengths)[:, None]
         return to_device(real, self.device), to_device(real.flatten().nonzero()[:, 0], self.device)
 
     def pad(self, rows: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
-from transformers import AutoModelForQuestionAnswering
 
 from clmsm_lib.config import OnePassSettings, Speed, TrackerKind, TrackerSettings, TslmSettings
 from clmsm_lib.errors import InputError
@@ -18,7 +17,7 @@ from clmsm_lib.tracking.stored import NeuralTracker
 from clmsm_lib.tracking.tslm import Tslm, mixed
 from clmsm_lib.training.devices import mixed_precision, training_device
 from clmsm_lib.training.dropout import set_dropout
-from clmsm_lib.training.encoders import load_model, load_tokenizer
+from clmsm_lib.training.encoders import load_answerer, load_model, load_tokenizer
 from clmsm_lib.training.loop import History, Task, Update, train
 from clmsm_lib.training.schedule import examples_of, of_like_length
 
@@ -28,7 +27,7 @@ def new_tracker(kind: TrackerKind, encoder: Path, sparse: bool, seed: int = 0) -
     torch.manual_seed(seed)
     if kind == "one-pass":
         return OnePass(load_model(encoder), load_tokenizer(encoder), sparse)
-    answering = load_model(encoder, AutoModelForQuestionAnswering)
+    answering = load_answerer(encoder)
     model = Tslm(answering.base_model, load_tokenizer(encoder), sparse)
     model.span = getattr(answering, "qa_outputs", model.span)
     return model

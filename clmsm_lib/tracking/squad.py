@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import AutoModelForQuestionAnswering
 
 from clmsm_lib.config import Speed, SquadSettings
 from clmsm_lib.data.squad import Question
 from clmsm_lib.metrics.accuracy import exact_match_and_f1
 from clmsm_lib.training.dropout import set_dropout
-from clmsm_lib.training.encoders import last_hidden, load_model, load_tokenizer, save_encoder, window
+from clmsm_lib.training.encoders import last_hidden, load_answerer, load_tokenizer, save_encoder, window
 from clmsm_lib.training.loop import History, Task, Update, train
 from clmsm_lib.training.schedule import examples_of, of_like_length, split_by_tokens
 
@@ -79,7 +78,7 @@ class Answerer(nn.Module):
     def __init__(self, folder: Path, settings: SquadSettings, seed: int = 0) -> None:
         super().__init__()
         torch.manual_seed(seed)
-        whole = load_model(folder, AutoModelForQuestionAnswering)
+        whole = load_answerer(folder)
         self.encoder, self._whole = whole.base_model, (whole,)
         head = (part for part in whole.children() if part is not self.encoder)  # ModernBERT's has two layers
         self.span = getattr(whole, "qa_outputs", None) or nn.Sequential(*head)

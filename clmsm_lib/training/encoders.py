@@ -90,6 +90,13 @@ def load_model(folder: Path, kind: Any = None, **options: Any) -> Any:
         )
 
 
+def load_answerer(folder: Path) -> Any:
+    """With a head for the two ends of a span, even if the encoder was a classifier of more or fewer labels."""
+    from transformers import AutoModelForQuestionAnswering
+
+    return load_model(folder, AutoModelForQuestionAnswering, num_labels=2)
+
+
 def first_position(encoder: Any) -> int:
     """RoBERTa, MPNet and their kin number positions from after their padding index; the others from 0."""
     table = getattr(getattr(encoder, "embeddings", None), "position_embeddings", None)
