@@ -24,7 +24,7 @@ from benchmarks import workload
 from clmsm_lib.config import Speed
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.encoders import named_encoder
-from clmsm_lib.pipeline.stages.squad import training_questions
+from clmsm_lib.pipeline.stages.squad import questions
 from clmsm_lib.pipeline.stages.tracking import named_data
 from clmsm_lib.tracking.finetune import new_tracker
 from clmsm_lib.tracking.squad import Answerer
@@ -42,7 +42,7 @@ WAYS = ("plain", "plain_bf16", "ours_fp32", "ours")
 def squad(run, encoder):
     """The model, its optimiser's settings, each example's length, and how examples become a batch."""
     model = Answerer(encoder, run.settings.squad)
-    asked = training_questions(run.source("squad"), run.settings.squad)
+    asked = questions(run.source("squad"), "train", run.settings.squad.questions)
     windows = [window for question in asked for window in model.windows(question)]
     lengths = [len(window.ids) for window in windows]
     return model, run.settings.squad.optimiser, lengths, lambda group: ([windows[at] for at in group], SIZE)
@@ -53,14 +53,14 @@ def tslm(run, encoder):
     model.start_time_embedding(settings.time_scale)
     model.encoder.get_input_embeddings().requires_grad_(False)
     examples = [each for grid in named_data(run, "propara").grids("train") for each in model.examples(grid)]
-    questions = [question for example in examples for question in example.questions]
+    asked = [question for example in examples for question in example.questions]
     answers = torch.cat([example.answers for example in examples])
-    lengths = [len(question.ids) for question in questions]
+    lengths = [len(question.ids) for question in asked]
     return (
         model,
         settings.optimiser,
         lengths,
-        lambda group: Example([questions[at] for at in group], answers[group]),
+        lambda group: Example([asked[at] for at in group], answers[group]),
     )
 
 

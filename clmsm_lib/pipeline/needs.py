@@ -71,15 +71,19 @@ def _training_tokens(settings: Settings) -> dict[str, int]:
         return (3 * own.triplets_per_update * updates or recipes_an_epoch) * _TOKENS_A_RECIPE
 
     def tracking(task: TrackingTask) -> int:
-        return len(settings.seeds) * sum(
-            task.of(kind).epochs * _TOKENS_AN_EPOCH[kind] for kind in task.trackers
-        )
+        """TSLM trains from both encoders."""
+        kinds = ["tslm", *{"tslm", *task.trackers}]
+        return len(settings.seeds) * sum(task.of(kind).epochs * _TOKENS_AN_EPOCH[kind] for kind in kinds)
 
-    variants = len(study.variants) * len(settings.seeds)
-    return {
+    questions = squad.questions or _SQUAD_QUESTIONS
+    tokens = {
         "plain MLM": pretraining(own.mlm_updates, _PAPER_RECIPES),
         "CLMSM": pretraining(own.updates, 3 * _PAPER_RECIPES),
-        "SQuAD": (squad.questions or _SQUAD_QUESTIONS) * squad.epochs * _TOKENS_A_QUESTION,
+        "SQuAD, from both encoders": 2 * questions * squad.epochs * _TOKENS_A_QUESTION,
         "tracking": tracking(settings.propara) + tracking(settings.cooking),
-        "the study's variants": variants * pretraining(study.updates or own.updates, 3 * _PAPER_RECIPES),
     }
+    if not study.encoder:  # or else the study is not of this encoder
+        variants = len(study.variants) * len(study.seeds or settings.seeds)
+        updates = study.updates or own.updates
+        tokens["the study's variants"] = variants * pretraining(updates, 3 * _PAPER_RECIPES)
+    return tokens

@@ -91,7 +91,7 @@ def load_model(folder: Path, kind: Any = None, **options: Any) -> Any:
 
 
 def load_answerer(folder: Path) -> Any:
-    """With a head for the two ends of a span, even if the encoder was a classifier of more or fewer labels."""
+    """With a head for the two ends of a span, even if it was a classifier of more or fewer labels."""
     from transformers import AutoModelForQuestionAnswering
 
     return load_model(folder, AutoModelForQuestionAnswering, num_labels=2)

@@ -4,8 +4,12 @@ import sys
 
 import pytest
 
+from clmsm_lib import Run
 from clmsm_lib.cli import main
+from clmsm_lib.data.catalog import CATALOG
 from clmsm_lib.data.sample import sample_recipes
+from clmsm_lib.pipeline.needs import data_sets
+from clmsm_lib.pipeline.runner import select
 from clmsm_lib.tracking.stored import load_tracker
 
 
@@ -82,6 +86,12 @@ def test_bad_input_exits_2_with_a_message(clmsm, arguments, message, tmp_path, m
     status, out, err = clmsm(*arguments)
     assert (status, out) == (2, "")
     assert message in err
+
+
+def test_the_gpu_profile_needs_only_data_that_downloads():
+    run = Run.open("gpu")
+    assert not [name for name in data_sets(run, select()) if CATALOG[name].origin]
+    assert len(run.settings.seeds) == 3 and not run.settings.pretraining.attention_dropout
 
 
 def test_the_papers_dry_run(clmsm):

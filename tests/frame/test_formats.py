@@ -47,9 +47,10 @@ def test_a_question_answerer():
     )
 
 
-def test_results():
-    (result,) = read_results(FIXTURES / "results-v1" / "results.json")
-    assert (result.key, result.seeds) == (("task", "system", "test"), (0, 1))
+@pytest.mark.parametrize(("version", "precision"), [(1, ""), (2, "bf16")])
+def test_results(version, precision):
+    (result,) = read_results(FIXTURES / f"results-v{version}" / "results.json")
+    assert (result.key, result.seeds, result.precision) == (("task", "system", "test"), (0, 1), precision)
     assert result.scores == {"f1": Estimate(50, 40, 60)}
 
 

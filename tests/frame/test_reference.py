@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pandas as pd
 import pytest
@@ -32,7 +33,7 @@ def benchmark_of(result, source):
     number = int(next(iter(re.findall(r"\d+", result.split)), 0))
     data = {
         "propara": lambda: tracking.propara(source, first=number),
-        "curd": lambda: tracking.where(source, parts=["test"]),
+        "curd": lambda: tracking.where(source),
         "xwlp": lambda: tracking.where(source, parts=["test"]),
         "ara": lambda: AlignmentData(source),
         "r2vq": lambda: tracking.cooking(source, folds=number),
@@ -75,7 +76,7 @@ def test_the_units_give_the_committed_scores_controls_and_verdicts():
 def test_the_committed_units_are_those_of_the_cpu_profile():
     study, run = Study.read(REFERENCE), Run.open("cpu")
     assert is_committed(run), "A setting that decides the study has changed, so its units must be made again."
-    assert {file.stem for file in study.files} <= {unit.name for unit in units_of(run, run.settings.seeds)}
+    assert {file.stem for file in study.files} <= {unit.name for unit in units_of(run, study.seeds)}
     assert all(re.fullmatch("[0-9a-f]{7,}", read_unit(file)["commit"]) for file in study.files)
     assert study.seeds == [0, 1, 2] and study.passes_controls("propara") and study.passes_controls("ara")
     trained = study.scores().query("measure == 'propara' and rate > 0")
@@ -112,4 +113,13 @@ def test_a_notebook_is_executed_small_and_clean(path):
     assert all(cell["execution_count"] for cell in cells)
     assert not [each for each in outputs if each["output_type"] == "error" or each.get("name") == "stderr"]
     shown = json.dumps([each.get("text") or each["data"].get("text/plain") for each in outputs])
+    assert "Profile cpu" in shown
     assert not re.search(r"(?<![\w.])/(home|root|tmp|Users|work)/", shown)
+
+
+def test_the_reports_index_names_functions_that_exist():
+    cells = json.loads((ROOT / "notebooks" / "13_report.ipynb").read_text(encoding="utf-8"))["cells"]
+    index = next(text for cell in cells if (text := "".join(cell["source"])).startswith("## Index"))
+    names = re.findall(r"`(\w+(?:\.\w+)+)`", index)
+    assert len(names) > 20
+    assert all(callable(resolve_name(f"clmsm_lib.{name}")) for name in names)

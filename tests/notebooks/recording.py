@@ -40,7 +40,7 @@ def agree(found, recorded, only_words):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--record-outputs", action="store_true", help="record the notebooks' text under smoke")
+    parser.addoption("--record-outputs", action="store_true", help="record what tests compare with")
 
 
 def pytest_collection_modifyitems(config, items):

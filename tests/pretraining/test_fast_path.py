@@ -84,6 +84,11 @@ def test_the_portable_attentions_agree(rate):
     torch.testing.assert_close(one_by_one(*arguments, rate), padded(*arguments, 0.0))
 
 
+def test_padded_attention_meets_only_a_few_widths():
+    layouts = [Layout((1, longest), torch.device("cpu")) for longest in range(1, 513)]
+    assert {layout.padding[0].shape[1] for layout in layouts} == set(range(64, 513, 64))
+
+
 def test_dropout_keeps_the_mean_and_follows_torchs_seed():
     torch.manual_seed(1)
     first, second = (dropout(torch.ones(999, 301), 0.1) for _ in range(2))

@@ -8,6 +8,7 @@ from torch import nn
 from clmsm_lib import InputError
 from clmsm_lib.config import Optimiser, Speed
 from clmsm_lib.storage import RESUMABLE
+from clmsm_lib.training import devices
 from clmsm_lib.training.loop import Task, Update, train
 from clmsm_lib.training.schedule import examples_of, rate_factor, split_by_tokens
 
@@ -115,6 +116,15 @@ def test_each_run_in_a_process_computes_at_its_own_precision(tmp_path):
         train(task, Optimiser(), Speed(precision=precision), tmp_path / str(number))
         assert model.head.weight.dtype == torch.float32
     assert seen == [torch.bfloat16, torch.bfloat16, torch.float32, torch.float16]
+
+
+@pytest.mark.parametrize(
+    ("has_bf16", "width", "expected"), [(True, 768, "bf16"), (True, 128, "fp32"), (False, 768, "fp32")]
+)
+def test_a_cpu_takes_bf16_only_where_that_is_faster(has_bf16, width, expected, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(devices, "cpu_has_bf16", lambda: has_bf16)
+    assert devices.precision_of(Speed(), nn.Linear(width, width)) == expected
 
 
 def test_a_gpu_whose_driver_is_too_old_stops_training_instead_of_leaving_it_to_the_cpu(tmp_path, monkeypatch):

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
 from pathlib import Path
 from types import MappingProxyType
 
 import numpy as np
 
-from clmsm_lib.config import SquadSettings
 from clmsm_lib.data.files import read_json
 from clmsm_lib.data.sample import sample_processes
 from clmsm_lib.data.squad import Question, questions_from, read_squad, squad_file
@@ -21,7 +19,6 @@ from clmsm_lib.progress import bar
 from clmsm_lib.storage import MANIFEST, write_json, write_versioned
 
 _ANSWERS = "dev.json"
-_UNANSWERABLE_SHARE = 1 / 3  # of a draw of training questions, as in the whole training set
 _CODE = ("tracking.squad", "data.squad")
 
 
@@ -50,23 +47,13 @@ def questions(source: Source, split: str, count: int) -> list[Question]:
     return [found[index] for index in np.random.default_rng(0).permutation(len(found))[: count or None]]
 
 
-def training_questions(source: Source, settings: SquadSettings) -> list[Question]:
-    """A draw has its share of unanswerable questions, even if some of them must be repeated."""
-    every, count = questions(source, "train", 0), settings.questions
-    answerable, others = ([each for each in every if bool(each.answers) == kind] for kind in (True, False))
-    if not (count and answerable and others):
-        return every[: count or None]
-    hard = round(min(count, len(every)) * _UNANSWERABLE_SHARE)
-    return [*islice(cycle(others), hard), *answerable[: min(count, len(every)) - hard]]
-
-
 def after_squad(run: Run, encoder: Encoder) -> Encoder:
     source, settings = run.source("squad"), run.settings.squad
 
     def build(folder: Path) -> None:
         from clmsm_lib.tracking.squad import Answerer
 
-        model, asked = Answerer(encoder.path, settings), training_questions(source, settings)
+        model, asked = Answerer(encoder.path, settings), questions(source, "train", settings.questions)
         history = model.fit(asked, run.settings.speed, folder)
         model.save(folder)
         write_versioned(
