@@ -3,7 +3,7 @@
     python benchmarks/finetune_speed.py --updates 6
 
 plain       random examples padded to the longest, with transformers' own dropout and attention, in fp32
-plain_bf16  the same under bf16
+plain_bf16  the same under bf16, where the device has it
 ours_fp32   the product's training step, on examples of like length
 ours        the same at the default precision
 
@@ -29,7 +29,7 @@ from clmsm_lib.pipeline.stages.tracking import named_data
 from clmsm_lib.tracking.finetune import new_tracker
 from clmsm_lib.tracking.squad import Answerer
 from clmsm_lib.tracking.tslm import Example
-from clmsm_lib.training.devices import best_device
+from clmsm_lib.training.devices import best_device, cpu_has_bf16
 from clmsm_lib.training.dropout import set_dropout
 from clmsm_lib.training.loop import Stepper
 from clmsm_lib.training.memory import keep_freed_memory
@@ -115,6 +115,7 @@ def main():
         )
         for task in (squad, tslm)
         for way in WAYS
+        if way != "plain_bf16" or torch.cuda.is_available() or cpu_has_bf16()
     }
     workload.show(result, options.format)
 

@@ -35,4 +35,4 @@ def bar(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
     if _stream().isatty():
         return tqdm(items, **options)
     pace = dict.fromkeys(("delay", "mininterval", "maxinterval"), _SECONDS_BETWEEN_LINES)
-    return _Lines(items, ncols=0, miniters=1, **pace, **options)
+    return _Lines(items, ncols=0, miniters=1, **options | pace)

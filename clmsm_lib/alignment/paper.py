@@ -32,7 +32,7 @@ def last_cells(lstm: nn.LSTM, vectors: Tensor, sequences: Sequence[Sequence[int]
     cells = after_one[[rows[0] if rows else -1 for rows in sequences]]
     if longer := [index for index, rows in enumerate(sequences) if len(rows) > 1]:
         rows = pack_sequence([torch.tensor(sequences[index]) for index in longer], enforce_sorted=False)
-        rows = rows.to(device=vectors.device)
+        rows = rows.to(device=vectors.device)  # type: ignore[call-arg]
         _, (_, last) = lstm(rows._replace(data=vectors[rows.data]))
         cells[longer] = last[0]
     return cells

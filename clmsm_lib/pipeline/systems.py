@@ -91,10 +91,19 @@ class System:
         """Score the system, with intervals, and record that among the run's outputs."""
         scores = {name: measurement.estimate() for name, measurement in self.measure(split).items()}
         changes = ", ".join(sorted({*self.run.changes, *self.changes}))
-        method = self.data.label, self.encoder, self.budget, tuple(self.stages)
-        precision = ", ".join(sorted({name for stage in self.stages.values() for name in stage.precisions}))
-        key = self.data.task, self.name, self.data.splits[split]
-        result = Result(*key, *method, scores, changes=changes, precision=precision)
+        precisions = {name for stage in self.stages.values() for name in stage.precisions}
+        result = Result(
+            task=self.data.task,
+            system=self.name,
+            split=self.data.splits[split],
+            data=self.data.label,
+            encoder=self.encoder,
+            budget=self.budget,
+            seeds=tuple(self.stages),
+            scores=scores,
+            changes=changes,
+            precision=", ".join(sorted(precisions)),
+        )
         suffix = self.data.file(split).removeprefix("predictions.")
         names = (f"seed{seed}.{suffix}" for seed in self.stages)
         return self.run.record(result, dict(zip(names, self.files(split), strict=True)))

@@ -153,7 +153,7 @@ def test_retraining_writes_a_tracker_its_card_and_its_scores(run, tiny_encoder, 
     assert (world["base"], world["layers"]) == (str(tiny_encoder), 2)  # the tracker's base, which has two
     assert load_tracker(tmp_path / "made").decoding.slope != 1
     assert "built-in sample, test" in retrain(run, "best", None, publishing=False)
-    assert any(run.outputs.glob("predictions/propara/best/*/seed0.test.tsv"))
+    assert (run.outputs / "predictions/propara/best/seed0.test.tsv").is_file()
     with pytest.raises(InputError, match="sample cannot be published"):
         retrain(run, "default", None, publishing=True)
 

@@ -91,4 +91,4 @@ def test_a_random_model_scores_as_no_prediction_and_never_under_the_test_splits_
 
 def test_a_prompt_is_never_cut_to_fit(smoke):
     with pytest.raises(InputError, match="the model reads 8192"):
-        few_shot(smoke.set("llm.tokens_per_entity=2000"), propara(smoke.source("propara")), 1).result("test")
+        few_shot(smoke.set("llm.tokens_per_entity=9000"), propara(smoke.source("propara")), 1).result("test")
