@@ -120,8 +120,9 @@ def _published_beside(block: str, task: str, system: str, score: str) -> float:
     """The record, or else the score in the method's own paper."""
     if block == "best":
         return max(row.get(score, 0) for row in published(task)["records"].values())
-    row = published("aqa")["table_1"]["AQA"] if system == "aqa" else published(task)["variants"]["clmsm"]
-    return row[score]
+    if system == "aqa":
+        return published("aqa")["table_1"]["AQA"][score]
+    return published(task)["variants"]["recipes" if system.endswith("-recipes") else "clmsm"][score]
 
 
 def _headline(block: str, results: Sequence[Result]) -> str:
