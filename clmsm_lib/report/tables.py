@@ -52,7 +52,7 @@ def comparison(
         cells = {
             score_label(name): format(found[name], score_format(name)) for name in scores if name in found
         }
-        method = own.iloc[0][["encoder", "seeds", "budget", "precision"]]
+        method = own.iloc[0][["encoder", "seeds", "budget", "precision"]].rename({"precision": "computed in"})
         rows.append({"source": "ours", "system": system, **cells, "data": f"{data}, {split}", **method})
     for system, row in theirs.items():
         cells = {score_label(name): f"{row[name]:g}" for name in scores if name in row}
