@@ -15,15 +15,19 @@ ruff format --check .
 lint-imports
 
 # Two lanes of about equal length, one for each core. The second one's output is shown when both have ended.
-slow=(tests/experiments tests/frame tests/recovery tests/release)
-pytest -p no:cacheprovider "${slow[@]}" >"$scratch/slow.log" 2>&1 &
+aside=(tests/{experiments,frame,pretraining,recovery,release,tracking,training})
+{
+    status=0
+    mypy || status=1
+    pytest -p no:cacheprovider "${aside[@]}" || status=1
+    exit $status
+} >"$scratch/aside.log" 2>&1 &
 second=$!
 
 status=0
-mypy || status=1
-pytest "${slow[@]/#/--ignore=}" || status=1
+pytest "${aside[@]/#/--ignore=}" || status=1
 CLMSM_PROFILE=smoke CLMSM_CACHE=$scratch/cache CLMSM_OUTPUTS=$scratch/outputs HF_HUB_OFFLINE=1 \
     pytest --nbval --nbval-current-env -q notebooks || status=1
 wait $second || status=1
-cat "$scratch/slow.log"
+cat "$scratch/aside.log"
 exit $status
