@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Sets up the environment if it must, and executes the notebooks into outputs/<profile>/.
-# The default profile, quick, takes under half an hour on two CPU cores. A stopped run resumes.
+# The default profile, quick, takes under 20 minutes on two CPU cores. A stopped run resumes.
 #
 #   ./run_all.sh [--profile P] [--only 05,07] [--from 04] [--set key=value] [--dry-run] [--publish]
 #   ./run_all.sh --setup-only
