@@ -6,7 +6,9 @@ from hypothesis import settings
 
 from clmsm_lib import InputError
 from clmsm_lib.data.catalog import CATALOG
+from clmsm_lib.pipeline.cache import Stage
 from clmsm_lib.pipeline.run import Run
+from tests.keyed_code import unkeyed_files
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -22,6 +24,20 @@ def isolated(tmp_path_factory):
         patch.setenv("CLMSM_OFFLINE", "1")
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.delenv("CLMSM_PROFILE", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def keys_hold_the_code():
+    """Whatever stage a test builds, its key must hold the code that it calls."""
+    build = Stage._build
+
+    def checked(stage):
+        assert not unkeyed_files(stage), f"Name these in the `code` of {stage.name}: {unkeyed_files(stage)}"
+        build(stage)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Stage, "_build", checked)
         yield
 
 
@@ -70,7 +86,6 @@ class _WouldBuildError(Exception):
 @pytest.fixture
 def first_built(monkeypatch):
     """`first_built(call)` names the first stage that the call lacks in the cache, and builds nothing."""
-    from clmsm_lib.pipeline.cache import Stage
 
     def stop(stage):
         raise _WouldBuildError(stage.name)

@@ -140,15 +140,19 @@ class Stage(Input):
     def key(self) -> str:
         return digest_of(self._keyed)
 
+    @property
+    def keyed_code(self) -> tuple[str, ...]:
+        package, _, home = self.build.__module__.partition(".")
+        return (home, *self.code) if package == "clmsm_lib" else self.code
+
     @cached_property
     def _keyed(self) -> dict[str, Any]:
-        package, _, home = self.build.__module__.partition(".")
-        is_ours = package == "clmsm_lib"
+        is_ours = self.build.__module__.startswith("clmsm_lib.")
         return {
             "stage": self.name,
             "settings": to_jsonable_python(self.settings),
             "inputs": [each.digest for each in self.inputs],
-            "code": source_digest([home, *self.code] if is_ours else self.code),
+            "code": source_digest(self.keyed_code),
             "functions": object_digest([self.functions, None if is_ours else self.build]),
             "versions": {name: version(name) for name in _KEYED_LIBRARIES},
         }

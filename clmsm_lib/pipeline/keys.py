@@ -29,26 +29,30 @@ _BYSTANDERS = ("config", "errors", "guest", "progress", "storage")
 
 
 def source_digest(names: Iterable[str]) -> str:
-    """Of the library's folders or modules with these dotted names, and of all that they import from it.
-
-    The imports of `pipeline/` are not followed, since one file there serves every stage of a task.
-    """
-    waiting, digests = [file for name in names for file in _files_of(name)], {}
-    while waiting:
-        file = waiting.pop()
-        if (place := file.relative_to(_PACKAGE).as_posix()) in digests:
-            continue
+    digests = {}
+    for file in source_files(names):
+        place = file.relative_to(_PACKAGE).as_posix()
         digests[place] = digest_of_path(file)
-        if file.suffix != ".py":
-            continue
-        if clmsm_lib._IMPORTED_AT < file.stat().st_mtime <= time.time():
+        if file.suffix == ".py" and clmsm_lib._IMPORTED_AT < file.stat().st_mtime <= time.time():
             raise InputError(
                 f"clmsm_lib/{place} has been edited since this process loaded the library. "
                 "Restart the kernel or the command, or the old code's result would pass for the new one's."
             )
-        if not place.startswith("pipeline/"):
-            waiting += _imported_by(file)
     return digest_of(digests)
+
+
+def source_files(names: Iterable[str]) -> set[Path]:
+    """Of the library's folders or modules with these dotted names, and of all that they import from it.
+
+    The imports of `pipeline/` are not followed, since one file there serves every stage of a task.
+    """
+    waiting, found = [file for name in names for file in _files_of(name)], set()
+    while waiting:
+        if (file := waiting.pop()) not in found:
+            found.add(file)
+            if file.suffix == ".py" and not file.is_relative_to(_PACKAGE / "pipeline"):
+                waiting += _imported_by(file)
+    return found
 
 
 def _files_of(name: str) -> list[Path]:

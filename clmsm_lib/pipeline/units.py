@@ -160,7 +160,8 @@ def _with_random_weights(encoder: Encoder, seed: int) -> Encoder:
         torch.manual_seed(seed)
         save_encoder(AutoModel.from_config(config), load_tokenizer(encoder.path), folder)
 
-    return Encoder(Stage("random-weights", build, {"seed": seed}, (encoder.weights,)), encoder.base, RANDOM)
+    weights = Stage("random-weights", build, {"seed": seed}, (encoder.weights,), ("training.encoders",))
+    return Encoder(weights, encoder.base, RANDOM)
 
 
 def _tracker(run: Run, data: tracking.TrackingData, encoder: Encoder, method: Method | None) -> System:

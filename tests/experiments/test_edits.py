@@ -60,11 +60,12 @@ def finished():
     [
         ([WRONG_SIGN], {"mlm-head"}),
         ([("pretraining/vocabulary.py", "_RARE_BIAS = -10.0", "_RARE_BIAS = -9.0")], {"mlm-head"}),
+        ([("corpus/names.py", '"Serve the "', '"Cook the "')], {"name-roots"}),
         ([("tracking/one_pass.py", "_DROPOUT = 0.2", "_DROPOUT = 0.3")], {"propara-one-pass"}),
         ([("alignment/pairwise.py", "\nimport torch\n", "\nimport torch\nRATE = 1\n")], {"ara-pairwise"}),
         ([("report/tables.py", '"sentence mean"', '"mean"'), ("app/__init__.py", "None", "No part")], set()),
     ],
-    ids=["loss", "an imported module", "tracker", "aligner", "tables and the application"],
+    ids=["loss", "an imported module", "noun roots", "tracker", "aligner", "tables and the application"],
 )
 def test_an_edit_to_the_library(edits, retrained, copy, finished):
     for each in edits:

@@ -163,7 +163,7 @@ def tokens_of(corpus: Input, encoder: Input) -> Stage:
 
         write_tokens(Corpus(corpus.path), load_tokenizer(encoder.path), folder)
 
-    return Stage("tokens", build, inputs=(corpus, encoder), code=("corpus.store",))
+    return Stage("tokens", build, inputs=(corpus, encoder), code=("corpus.store", "training.encoders"))
 
 
 @keeping_random_states()
@@ -201,7 +201,7 @@ def _export(mined: Input, corpus: Corpus, easy: bool, folder: Path, out: Path) -
 
 def _mined(corpus: Input, settings: TripletSettings) -> Stage:
     """The names' noun roots and vectors are stages of their own, which outlast a change to `settings`."""
-    encoder, code = named_encoder(settings.name_encoder), ("corpus.triplets",)
+    encoder, code = named_encoder(settings.name_encoder), ("corpus.names", "corpus.triplets")
 
     @cache
     def dishes() -> Dishes:

@@ -141,7 +141,7 @@ def _trained(
         used |= speed.model_dump(include={"micro_batch_tokens", "processes"})
     name = "mlm-head" if variant == "untouched" else f"pretrain-{variant}"
     inputs = (start, tokens, triplets) if triplets else (start, tokens)
-    return Stage(name, build, used, inputs, ("pretraining.train",), functions)
+    return Stage(name, build, used, inputs, ("pretraining.processes", "pretraining.train"), functions)
 
 
 def _budget(stages: Sequence[Stage], name: str | None) -> str:
@@ -190,7 +190,7 @@ def _probed(run: Run, encoder: Input, data: tuple[Input, ...], counts: bool = Fa
 
     used = settings.model_dump(include={"max_tokens", "held_out_triplets"})
     name = "held-out-counts" if counts else "held-out"
-    return Stage(name, build, used, (encoder, *data), ("pretraining.probes",))
+    return Stage(name, build, used, (encoder, *data), ("pretraining.probes", "corpus.triplets"))
 
 
 def snapshots(encoder: Encoder) -> dict[int, Encoder]:
