@@ -4,7 +4,7 @@
 
 authors       three passes padded to 512 tokens, a new linear head, logits at every position, fp32
 authors_bf16  the same under bf16, on a GPU only
-dynamic       `authors`, padded only to each pass's longest recipe
+dynamic       `authors`, padded only to each pass's longest recipe, and at the same precision as ours
 ours          the product's training step, with its defaults, which predict only the commonest tokens
 ours_whole    the same, predicting the whole vocabulary
 ours_exact    that with the paper's mathematics: attention dropout and the new linear head
@@ -31,7 +31,7 @@ from clmsm_lib.pretraining.batches import update_of
 from clmsm_lib.pretraining.masking import Masked
 from clmsm_lib.pretraining.model import Pretrainer
 from clmsm_lib.pretraining.objectives import clmsm_loss
-from clmsm_lib.training.devices import best_device
+from clmsm_lib.training.devices import best_device, mixed_precision, precision_of
 from clmsm_lib.training.dropout import set_dropout
 from clmsm_lib.training.loop import Stepper
 from clmsm_lib.training.memory import keep_freed_memory
@@ -41,15 +41,16 @@ ON_GPU = torch.cuda.is_available()
 COMMON = PretrainingSettings().predicted_tokens
 
 
-def plain_step(language_model: Any, way: str) -> Step:
+def plain_step(language_model: Any, way: str, speed: Speed) -> Step:
     config, device = language_model.config, best_device()
     encoder = language_model.base_model.to(device).train()
     head = torch.nn.Linear(config.hidden_size, config.vocab_size, device=device)
     weights = [*encoder.parameters(), *head.parameters()]
     optimiser = torch.optim.AdamW(weights, lr=5e-5)
+    speed = {"authors": Speed(precision="fp32"), "authors_bf16": Speed(precision="bf16")}.get(way, speed)
 
     def step(recipes: Sequence[Masked]) -> None:
-        with torch.autocast(device.type, torch.bfloat16, enabled=way == "authors_bf16"):
+        with mixed_precision(speed, encoder):
             loss = workload.plain_loss(encoder, head, recipes, None if way == "dynamic" else workload.WINDOW)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
@@ -82,20 +83,22 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def matrix_product_rate() -> float:
-    """FLOP/s of a large product, in the precision that `ours` trains in."""
-    size, kind = (8192, torch.bfloat16) if ON_GPU else (2048, torch.float32)
+def matrix_product_rate(precision: str) -> float:
+    """FLOP/s of a large product."""
+    size = 8192 if ON_GPU else 2048
+    kind = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
     matrix = torch.randn(size, size, dtype=kind, device=best_device())
     return 2 * size**3 / min(seconds(lambda: matrix @ matrix) for _ in range(6))
 
 
-def measure(way: str, encoder: str, recipes: int, updates: int, speed: Speed) -> dict[str, float]:
+def measure(way: str, encoder: str, recipes: int, updates: int, speed: Speed) -> dict[str, Any]:
     language_model = workload.random_language_model(encoder)
     config = language_model.config
-    step = our_step(language_model, way, speed) if way.startswith("ours") else plain_step(language_model, way)
+    precision = precision_of(speed, language_model)
+    step = (our_step if way.startswith("ours") else plain_step)(language_model, way, speed)
     batches = [workload.masked_recipes(recipes, COMMON, seed) for seed in range(updates)]
     # Warming up makes the optimiser's state, compiles, and fills the memory that `ours` goes on to reuse.
-    for batch in batches[:3] if ON_GPU or way.startswith("ours") else [batches[0][:3]]:
+    for batch in batches[:3] if ON_GPU or way != "authors" else [batches[0][:3]]:
         seconds(lambda: step(batch))  # noqa: B023
     elapsed = seconds(lambda: [step(batch) for batch in batches])
 
@@ -107,6 +110,7 @@ def measure(way: str, encoder: str, recipes: int, updates: int, speed: Speed) ->
     useful = 6 * (layer_weights * tokens + config.hidden_size * predicted * masked + attention)
     peak = torch.cuda.max_memory_allocated() if ON_GPU else workload.peak_resident_bytes()
     return {
+        "precision": precision,
         "tokens": tokens,
         "masked": masked,
         "rate": tokens / elapsed,
@@ -132,9 +136,11 @@ def main() -> None:
         found[way] = workload.in_own_process(
             measure, way, options.encoder, options.recipes, options.updates, speed
         )
-    product, ours = matrix_product_rate(), found["ours"]
+    ours = found["ours"]
+    product = matrix_product_rate(ours["precision"])
     result = {
         "encoder": options.encoder,
+        "precision": ours["precision"],
         "tokens_a_recipe": round(ours["tokens"] / options.recipes / options.updates),
         "masked_share": round(ours["masked"] / ours["tokens"], 2),
         "real_tokens_per_s": {way: round(each["rate"], 1) for way, each in found.items()},

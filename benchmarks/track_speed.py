@@ -1,6 +1,6 @@
 """`track` in this checkout against another, such as a release, on one thread.
 
-    git worktree add ../released 107e30e
+    git worktree add ../released 4dfb4e9
     python benchmarks/track_speed.py ../released --format json
 
 loaded  CURD's 40 test recipes with their entities, once the model is loaded
