@@ -1,6 +1,7 @@
 """The study at a glance: its verdicts, the main contrast against the rate, and the probes against tokens."""
 
 import textwrap
+from math import isnan
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -50,7 +51,9 @@ def _draw_lead(axes: Axes, row: int, lead: Estimate, colour: str, word: str) -> 
 
 
 def _task_panels(figure: Figure, study: Study, share_y: bool) -> dict[str, Axes]:
-    tasks = [task for task in TASKS if task in set(study.rows.measure)]
+    """For the tasks on which variants were scored, or for all before any was."""
+    scored = {cell.task for cell in study.cells if not isnan(cell.lead.value)} or set(study.rows.measure)
+    tasks = [task for task in TASKS if task in scored]
     panels = dict(zip(tasks, figure.subplots(1, len(tasks), sharey=share_y, squeeze=False)[0], strict=True))
     for task, axes in panels.items():
         axes.set_title(TASKS[task] if study.passes_controls(task) else f"{TASKS[task]} (fails a control)")
@@ -64,7 +67,8 @@ def verdict_figure(study: Study) -> Figure:
         f"CLMSM's lead over each rival, at a rate of {rate_label(rate)} ({study.scale})", 12, 4.2
     )
     cells = {(cell.rival, cell.task): cell for cell in study.cells if cell.rate == rate}
-    for task, axes in _task_panels(figure, study, share_y=True).items():
+    panels = _task_panels(figure, study, share_y=True)
+    for task, axes in panels.items():
         axes.axvline(0, color="black", lw=0.8)
         axes.set(xlabel="CLMSM's lead, in points", ylim=(len(CLAIMS) - 0.5, -0.5))
         for row, rival in enumerate(CLAIMS):
@@ -99,8 +103,10 @@ def verdict_figure(study: Study) -> Figure:
             [], [], marker="o", color=GREY, label="ours, with its 95% interval († survives Holm's correction)"
         ),
         Line2D([], [], **diamond, label="the paper's (published)"),
-        Line2D([], [], **diamond, mfc="none", label="the paper's on NPN-Cooking: only its sign counts"),
     ]
+    if "curd" in panels:
+        label = "the paper's on NPN-Cooking: only its sign counts"
+        handles.append(Line2D([], [], **diamond, mfc="none", label=label))
     figure.legend(handles=handles, loc="outside lower center", ncols=3)
     return figure
 
