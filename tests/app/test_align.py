@@ -78,6 +78,10 @@ def test_participles_used_as_adjectives_are_dropped():
             "[Allow] the glue to [dry], then [sand]. [Leave] it and [wait].",
             ["Allow the glue to dry", "sand", "Leave", "wait"],
         ),
+        ("[Bake] until [browned] and a skewer [inserted] in it [comes out] clean.", ["Bake"]),
+        ("[Mix in] the flour until just [combined], then [knead].", ["Mix in", "knead"]),
+        ("[Stir] until they [turn] pale and [add] eggs.", ["Stir", "add"]),
+        ("Once it has [melted], [toss] it. When it [cools], it [cracks].", ["toss", "cracks"]),
         ("Oil hinges. Goggles are required. The end.", ["Oil"]),
     ],
 )

@@ -17,6 +17,8 @@ _PREPOSITIONS = ("in", "into", "of", "on", "onto", "over", "to", "with")
 _LETTING = ("let", "allow", "leave")
 _BREAKS = frozenset((",", ";", "and", "then", "until", "while", "before"))
 _STATING = frozenset("is are was were be will can may should must has have it you this that not no :".split())
+_UNTIL = ("until", "till")
+_CONDITIONS = (*_UNTIL, "once", "when", "if", "unless")
 _SHORT = 6  # words, with the full stop
 
 
@@ -65,12 +67,15 @@ def actions_of(chances: Tensor, graph: ActionGraph) -> tuple[Action, ...]:
 def as_readers_count(graph: ActionGraph) -> ActionGraph:
     """The actions as a reader would count them. For ARA, "a greased pan" has one and "let it sit" has two.
 
-    The finder also misses a command whose verb is usually a noun, as in "Water plants".
+    So has "mix until combined". The finder also misses a command whose verb is usually a noun, as in
+    "Water plants".
     """
     words, actions = [word.lower() for word in graph.words], list[Action]()
     for start, end in graph.sentences:
         own: list[Action] = []
         for action in (each for each in graph.actions if start <= each.start < end):
+            if _is_condition(words[start : action.start], words[action.start]):
+                continue
             follows_let = bool(own) and words[own[-1].start] in _LETTING
             if follows_let and _BREAKS.isdisjoint(words[own[-1].end : action.start]):
                 own[-1] = Action(own[-1].start, action.end)
@@ -80,6 +85,18 @@ def as_readers_count(graph: ActionGraph) -> ActionGraph:
             own.append(Action(start, start + 1))
         actions += own
     return replace(graph, actions=tuple(actions))
+
+
+def _is_condition(before: Sequence[str], verb: str) -> bool:
+    """It follows `until` with no break between, or it follows any such word and is not a bare verb."""
+    openings = [at for at, word in enumerate(before) if word in _CONDITIONS]
+    if not openings:
+        return False
+    opening, *clause = before[openings[-1] :]
+    if opening in _UNTIL and _BREAKS.isdisjoint(clause):
+        return True
+    is_inflected = verb.endswith(("ed", "s")) and not verb.endswith(("eed", "ss"))
+    return is_inflected and {",", ";", "then"}.isdisjoint(clause)
 
 
 def _is_short_command(words: Sequence[str]) -> bool:

@@ -129,7 +129,7 @@ def cross_validate(encoder: FrozenEncoder, pairs: Sequence[RecipePair], epochs: 
     """
     marked = [(kind, graph) for kind, graphs in marked_examples().items() for graph in graphs]
     dishes = dishes_of(pairs)
-    given, found, counted, tagged = [], [], [], []
+    given, found, counted, of_actions, tagged = [], [], [], [], []
     for fold, dish in enumerate(bar(dishes, "finder and aligner")):
         training, test = hold_out(pairs, dish)
         kept = [graph for index, (_, graph) in enumerate(marked) if index % len(dishes) != fold]
@@ -143,14 +143,23 @@ def cross_validate(encoder: FrozenEncoder, pairs: Sequence[RecipePair], epochs: 
             found.append(list(judged(pair, a.graph, b.graph, model.chances(a, b))))
             a, b = (replace(each, graph=as_readers_count(each.graph)) for each in (a, b))
             counted.append(list(judged(pair, a.graph, b.graph, model.chances(a, b))))
+            of_actions.append(list(judged(between_actions(pair), a.graph, b.graph, model.chances(a, b))))
     plain = train_finder(encoder, recipes_of(pairs), seed=0)
     unaided = [(kind, finding_counts(graph, plain.find(encoder(graph)).graph)) for kind, graph in marked]
+    by_actions = {"given": given, "found": found, "counted": counted, "only": of_actions}
     return {
-        "accuracy": {"given": _accuracy(given), "found": _accuracy(found), "counted": _accuracy(counted)},
+        "accuracy": {name: _accuracy(rows) for name, rows in by_actions.items()},
         "confidence": list(_bands([row for rows in found for row in rows])),
         "finder": _finding_scores(tagged),
         "finder_without_marked": _finding_scores(unaided),
     }
+
+
+def between_actions(pair: RecipePair) -> RecipePair:
+    """Without the rows that have at either end what a reader would not count as an action."""
+    ours, theirs = ({each.id for each in as_readers_count(own).actions} for own in (pair.source, pair.target))
+    links = {one: other for one, other in pair.links.items() if one in ours and other in (NONE, *theirs)}
+    return replace(pair, links=links)
 
 
 def finding_counts(gold: ActionGraph, found: ActionGraph) -> tuple[int, int, int]:
