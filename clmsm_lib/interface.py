@@ -38,7 +38,7 @@ def finetune(
     out: PathLike | None = None,
     run: Run | None = None,
 ) -> System:
-    """Train on `squad`, `propara`, `npn`, `r2vq`, `curd`, `xwlp`, `ara`, a `TrackingData`, or a grids file.
+    """Train on `squad`, `propara`, `npn`, `r2vq`, `curd`, `xwlp`, `openpi`, `ara`, a `TrackingData` or grids.
 
     `encoder` is a name, a folder, or what `pretrain` gave. By default it is the profile's, untouched, and for
     a file of grids the shipped tracker. `method` is a kind of tracker or aligner, by default the profile's;
@@ -96,8 +96,9 @@ def evaluate(
     file of ProPara predictions, which is scored on test by default, and is not recorded. Only its
     `intervals` can be left out.
 
-    With the `task` `curd` or `xwlp`, each system is a trained tracker: "default", "aqa", or a folder. They
-    are scored as they are, and then the rule that everything is in the vessel named last. None is recorded.
+    With the `task` `curd`, `xwlp` or `openpi`, each system is a trained tracker: "default", "aqa", or a
+    folder. They are scored as they are, and then the rule that everything is in the vessel named last. None
+    is recorded.
     """
     if task is None:
         return scores_table(_result(each, split, intervals) for each in systems)

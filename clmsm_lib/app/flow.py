@@ -9,11 +9,17 @@ from clmsm_lib.procedure import ABSENT, UNKNOWN
 
 Record = Mapping[str, Any]
 
+DOUBTFUL = 0.7
+"""An event whose confidence is below this is marked, in the picture and in the tables."""
 MOST_ENTITIES, MOST_STEPS = 40, 60
 _COLOURS = "#0072b2 #d55e00 #009e73 #cc79a7 #b8860b #56b4e9 #1c2430 #8c6bb1".split()
 _ROW, _LINE, _ABOVE, _TOP = 30, 4, 24, 44  # pixels between entities, lines of one bundle, and bundles
 _BEND, _LONGEST = 22, 30
 _LABEL_LETTER, _NAME_LETTER = 6.2, 7.8  # pixels in DejaVu Sans, which is wider than most systems' fonts
+
+
+def is_doubtful(event: Record) -> bool:
+    return event["confidence"] is not None and event["confidence"] < DOUBTFUL
 
 
 def flow(record: Record) -> dict[str, Any] | None:
@@ -44,10 +50,16 @@ def flow(record: Record) -> dict[str, Any] | None:
                 yield f"{bend if before else f'M{x:.0f} {y}'}h{widths[state]:.0f}"
 
     lowest = max(_TOP + _ROW * (len(order) - 1), *(y for own in heights for y in own.values()))
-    lines, boxes = [], []
+    lines, boxes, doubts = [], [], []
     for row, who in enumerate(order):
         name, colour = _short(entities[who]["name"]), _COLOURS[row % len(_COLOURS)]
         lines.append((name, _TOP + _ROW * row, colour, "".join(path(who))))
+        steps = (event["step"] for event in entities[who]["events"] if is_doubtful(event))
+        for step in steps:
+            state = step if who in heights[step] else step - 1  # one that ends is marked where it was last
+            doubts.append(
+                (name, round(starts[state] + (0 if state == step else widths[state])), heights[state][who])
+            )
     for label, first, last, top, bottom in stays:
         width = round(starts[last] + widths[last] - starts[first]) + 6
         boxes.append((label, round(starts[first]) - 3, top - 5, width, bottom - top + 10))
@@ -58,6 +70,7 @@ def flow(record: Record) -> dict[str, Any] | None:
         "steps": [(round(x - _BEND / 2), text) for x, text in zip(starts[1:], record["steps"], strict=False)],
         "lines": lines,
         "boxes": boxes,
+        "doubts": doubts,
     }
 
 

@@ -1,6 +1,6 @@
 """The settings under `best`: of `clmsm retrain`, and of `clmsm finetune FILE`."""
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from clmsm_lib.config import Section, Settings, validated
 
@@ -13,17 +13,19 @@ class TrainingPhase(Section):
 
 
 class WorldSettings(Section):
-    epochs: PositiveInt = 7
-    folds: int = Field(default=3, ge=2)
-    """It has a head for each fold of its cross-validation, and one that learns from all of them."""
+    epochs: PositiveInt = 6
+    """Of each action head, and of the linker."""
+    adapter_epochs: NonNegativeInt = 1
+    """With none, the encoder gets no adapters."""
+    heads: PositiveInt = 3
     model_labelled: bool = True
-    """Learn from the model-labelled procedures too, and not only from CURD and X-WLP."""
+    """Learn from the model-labelled procedures too, and not only from people's annotations."""
 
 
 class TeachingRates(Section):
     learning_rate: PositiveFloat = 1e-4
     head_learning_rate: PositiveFloat = 5e-4
-    """For the grid tracker's heads, and for the world model, which has only heads."""
+    """For the grid tracker's heads, and for all that the world model learns."""
 
 
 class TeachingSettings(Section):

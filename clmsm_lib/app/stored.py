@@ -22,20 +22,22 @@ Loaded = TypeVar("Loaded")
 Manifest = TypeVar("Manifest", bound="BaseModel")
 
 
-def read_manifest(folder: Path, kind: str, schema: type[Manifest]) -> Manifest:
+def read_manifest(folder: Path, kind: str, schema: type[Manifest], version: int = VERSION) -> Manifest:
     """The keys that `schema` does not name are passed over."""
-    content = read_versioned(folder / MANIFEST, kind, VERSION)
+    content = read_versioned(folder / MANIFEST, kind, version)
     try:
         return schema.model_validate(content)
     except ValueError:
         raise InputError(f"{folder / MANIFEST} is damaged. Copy or train the {kind} again.") from None
 
 
-def save_head(head: "Module", kind: str, manifest: Mapping[str, Any], folder: Path) -> None:
+def save_head(
+    head: "Module", kind: str, manifest: Mapping[str, Any], folder: Path, version: int = VERSION
+) -> None:
     """In half precision."""
     from safetensors.torch import save_file
 
-    write_versioned(folder / MANIFEST, kind, VERSION, manifest)
+    write_versioned(folder / MANIFEST, kind, version, manifest)
     save_file({name: value.half() for name, value in head.state_dict().items()}, folder / HEAD)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from clmsm_lib.app.flow import flow
+from clmsm_lib.app.flow import DOUBTFUL, flow, is_doubtful
 from clmsm_lib.procedure import ABSENT, UNKNOWN
 
 Record = Mapping[str, Any]
@@ -19,7 +19,7 @@ _NARROWEST, _WIDEST_CELL = 40, 22
 _LONG = 30
 """With more steps than this, a table has only the rows in which something changes."""
 _VERBS = {"create": "created", "move": "moved", "destroy": "gone"}
-_KEY = f"* changes in this step   {UNKNOWN} exists, place unknown   {ABSENT} does not exist"
+_KEY = f"* changes in this step   ~ doubtful   {UNKNOWN} exists, place unknown   {ABSENT} does not exist"
 _FORMULA = ("=", "+", "-", "@")
 _UNTITLED = "What is where after each step"
 
@@ -115,8 +115,8 @@ def _tables(record: Record, width: int) -> Iterator[list[str]]:
     for entity in record["entities"]:
         changed = events_by_step(entity)
         cells = list(map(_shortened, entity["states"]))
-        for step in changed:
-            cells[step] += "*"
+        for step, event in changed.items():
+            cells[step] += "*~" if is_doubtful(event) else "*"
         column = _column(_shortened(entity["name"]), cells)
         if block[1:] and sum(len(each[1]) + 2 for each in block) + len(column[1]) > width:
             yield _table(block, busy)
@@ -174,7 +174,8 @@ def grid_fragment(records: Sequence[Record], named: bool = True) -> str:
     """Its style touches nothing around it, so it can stand in a notebook."""
     helpers = {"name_of": _name, "phrase": phrase, "likeness": likeness, "flow": flow}
     states = {"ABSENT": ABSENT, "UNKNOWN": UNKNOWN}
-    return template("grid.html").render(records=records, named=named, **helpers, **states)
+    doubt = {"DOUBTFUL": DOUBTFUL, "is_doubtful": is_doubtful}
+    return template("grid.html").render(records=records, named=named, **helpers, **states, **doubt)
 
 
 def _name(record: Record) -> str:

@@ -99,7 +99,8 @@ def pretrain(
 
 def finetune(
     task: Annotated[
-        str, Argument(metavar="TASK|FILE", help="squad, propara, npn, curd, xwlp, ara, or a file of grids.")
+        str,
+        Argument(metavar="TASK|FILE", help="squad, propara, npn, curd, xwlp, openpi, ara, or a grids file."),
     ],
     out: Out,
     encoder: Annotated[
@@ -142,7 +143,7 @@ def retrain(
 
 
 def evaluate(
-    benchmark: Literal["propara", "curd", "xwlp"],
+    benchmark: Literal["propara", "curd", "xwlp", "openpi"],
     given: Annotated[
         str | None,
         Argument(

@@ -1,4 +1,4 @@
-"""Where-questions: after this step, which vessel holds this entity? What CURD and X-WLP have in common."""
+"""Where-questions: after this step, which vessel holds this entity? What their data sets have in common."""
 
 import re
 import zlib
@@ -78,6 +78,20 @@ def where_labels(procedure: Procedure, entities: Sequence[str], scenes: Sequence
             states.append(_as_written(vessel.name, procedure.steps[:step]) if vessel else UNKNOWN)
         tracks.append(Track(entity, tuple(states)))
     return WhereLabels(Grid(procedure, tuple(tracks)), tuple(_questions(procedure.steps, entities, scenes)))
+
+
+def moves_grid(
+    procedure: Procedure, questions: Sequence[Question], moves: Mapping[tuple[str, int], Sequence[str]]
+) -> Grid:
+    """For the questions' entities. `moves` has the names of the new place, if any, by entity and step."""
+    tracks = []
+    for entity in dict.fromkeys(question.entity for question in questions):
+        states = [UNKNOWN]
+        for step in range(1, len(procedure.steps) + 1):
+            places = moves.get((entity, step), (states[-1],))
+            states.append(places[0] if places else UNKNOWN)
+        tracks.append(Track(entity, tuple(states)))
+    return Grid(procedure, tuple(tracks))
 
 
 def _as_written(vessel: str, steps: Iterable[str]) -> str:

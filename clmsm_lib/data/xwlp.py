@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from clmsm_lib.data.files import known_layout, read_json
-from clmsm_lib.data.where import Question, WhereLabels, head_of
-from clmsm_lib.procedure import UNKNOWN, Grid, Procedure, Track
+from clmsm_lib.data.where import Question, WhereLabels, head_of, moves_grid
+from clmsm_lib.procedure import Procedure
 
 T = TypeVar("T")
 Nodes = dict[str, Any]
@@ -40,14 +40,19 @@ def _where_labels(procedure: Procedure, nodes: Nodes) -> WhereLabels:
         if places:
             is_named = any(head_of(place) in sentences[step].lower() for place in places)
             questions.append(Question(entity, step, places, "named" if is_named else "implied"))
-    tracks = []
-    for entity in dict.fromkeys(question.entity for question in questions):
-        states = [UNKNOWN]
-        for step in range(1, len(sentences)):
-            places = last.get((entity, step), (states[-1],))
-            states.append(places[0] if places else UNKNOWN)
-        tracks.append(Track(entity, tuple(states)))
-    return WhereLabels(Grid(procedure, tuple(tracks)), tuple(questions))
+    return WhereLabels(moves_grid(procedure, questions, last), tuple(questions))
+
+
+def coreferent(nodes: Nodes) -> dict[str, frozenset[str]]:
+    """For each node, all the mentions of its thing. A reagent is never joined with a vessel."""
+    mentions = {key: frozenset([key]) for key in nodes}
+    for node in nodes.values():
+        if node["type"] == "co_ref_of" and "step" in node:
+            pair = [node["inputs"].get(slot) for slot in "ab"]
+            if len({key in nodes and nodes[key]["type"] == REAGENT for key in pair}) == 1:
+                joined = frozenset[str]().union(*(mentions.get(key, ()) for key in pair))
+                mentions.update(dict.fromkeys(joined, joined))
+    return mentions
 
 
 def _transfers(nodes: Nodes, sentences: list[str]) -> Iterator[tuple[str, int, tuple[str, ...]]]:
@@ -55,13 +60,7 @@ def _transfers(nodes: Nodes, sentences: list[str]) -> Iterator[tuple[str, int, t
     events = sorted((node for node in nodes.values() if "step" in node), key=lambda node: node["step"])
     types = {key: node["type"] for key, node in nodes.items()}  # some inputs are no node
     names = {key: " ".join(node["display_name"].split()) for key, node in nodes.items()}
-    mentions = {key: frozenset([key]) for key in nodes}
-    for event in events:
-        pair = [event["inputs"].get(slot) for slot in "ab"]
-        if event["type"] == "co_ref_of" and len({types.get(key) == REAGENT for key in pair}) == 1:
-            joined = frozenset[str]().union(*(mentions.get(key, ()) for key in pair))
-            mentions.update(dict.fromkeys(joined, joined))
-
+    mentions = coreferent(nodes)
     lies_in: dict[frozenset[str] | None, str | None] = {}
     for event in events:
         inputs = event["inputs"]

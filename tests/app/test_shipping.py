@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 from clmsm_lib import Grid, InputError, Procedure, Track
 from clmsm_lib.app.labelled import labelled_grids
-from clmsm_lib.app.retraining import adapters, ensemble, retrain, shared, world_model
+from clmsm_lib.app.retraining import adapters, ensemble, reader, retrain, shared
 from clmsm_lib.app.retraining.adapters import Schedule, merged, train_adapters, worker_grid
 from clmsm_lib.app.retraining.proposer import proposal_scores, train_proposer
 from clmsm_lib.app.settings import BestSettings, best_settings
@@ -134,7 +134,7 @@ def run(smoke, monkeypatch):
     def briefly(model, examples, *others):
         return train_adapters(model, examples[:12], *others)
 
-    for module in (shared, world_model):
+    for module in (shared, reader):
         monkeypatch.setattr(module, "labelled_grids", lambda *which: labelled_grids(*which)[::16])
     monkeypatch.setattr(adapters, "train_adapters", briefly)
     monkeypatch.setattr(ensemble, "_SMALL_MEMBERS", 1)

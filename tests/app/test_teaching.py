@@ -10,7 +10,8 @@ from clmsm_lib import Grid, Procedure, Track, evaluate, finetune, shipped, track
 from clmsm_lib.app.labelled import labelled_grids
 from clmsm_lib.app.tracking.corrections import load_corrections, save_corrections
 from clmsm_lib.app.world.fine_tuning import differences
-from clmsm_lib.app.world.tracker import WorldConfig, WorldModel, save_world
+from clmsm_lib.app.world.reader import ReaderConfig
+from clmsm_lib.app.world.tracker import WorldModel, save_world
 from clmsm_lib.procedure import Followed
 from clmsm_lib.tracking.adapters import Adapters
 from clmsm_lib.tracking.stored import adapted_tracker, load_tracker, save_tracker
@@ -77,7 +78,8 @@ def test_a_corrected_description_holds_and_changes_few_other_answers(tiny_encode
     start = tmp_path / "shipped" / "tracker"
     start.mkdir(parents=True)
     save_tracker(adapted_tracker(Adapters(base=str(tiny_encoder), frozen_layers=1), seed=0), start, {})
-    save_world(WorldModel(WorldConfig(base=str(tiny_encoder), layers=1, folds=2)), start / "world", {})
+    config = ReaderConfig(base=str(tiny_encoder), layers=1, adapted=0, heads=1)
+    save_world(WorldModel(config), start / "world", {})
     monkeypatch.setattr(shipped, "folder", lambda name: tmp_path / "shipped" / name)
     record = {"steps": ["Rain falls on the hill."], "entities": [{"name": "rain", "states": ["-", "hill"]}]}
     (tmp_path / "rain.json").write_text(json.dumps(record))

@@ -59,15 +59,24 @@ def test_a_unit_of_the_study():
     assert (found.variant, found.tokens, found.table[0].tolist()) == ("clmsm", 6139596, [4, 9])
 
 
-def test_a_world_model(tmp_path, monkeypatch):
+def test_a_world_model_tracks_with_its_heads_and_the_shipped_linker(tmp_path, monkeypatch, shipped_base):
     """Each tensor repeats 23 values, to keep the archive small. The base model has a relative path."""
     shutil.unpack_archive(FIXTURES / "world-v1.tar.xz", tmp_path, filter="data")
     monkeypatch.chdir(FIXTURES)
     model = load_world(tmp_path / "world")
-    assert (model.calibration, len(model.heads.members)) == ([0.5, 1.0], 3)
-    assert all(
-        own.flatten()[0] == pytest.approx(-0.15, abs=1e-3) for own in model.heads.state_dict().values()
-    )
+    heads = model.reader.heads
+    assert len(heads.members) == 3
+    assert all(own.flatten()[0] == pytest.approx(-0.15, abs=1e-3) for own in heads.state_dict().values())
+    (track,) = model.track(Procedure(("Put the rice in a pot.", "Stir the rice.")), ["rice"]).tracks
+    assert len(track.states) == len(track.within) == 3
+
+
+def test_a_world_model_with_adapters_and_a_linker(tmp_path, monkeypatch):
+    shutil.unpack_archive(FIXTURES / "world-v2.tar.xz", tmp_path, filter="data")
+    monkeypatch.chdir(FIXTURES)
+    model = load_world(tmp_path / "world")
+    assert (model.calibration, len(model.reader.encoder.adapters)) == ((0.5, 1.0), 6)
+    assert all(own.flatten()[0] == pytest.approx(-0.15, abs=1e-3) for own in model.state_dict().values())
 
 
 def test_a_stages_record_opens_but_its_result_is_not_served_for_unknown_code(tmp_path, monkeypatch):

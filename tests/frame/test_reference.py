@@ -35,6 +35,7 @@ def benchmark_of(result, source):
         "propara": lambda: tracking.propara(source, first=number),
         "curd": lambda: tracking.where(source),
         "xwlp": lambda: tracking.where(source, parts=["test"]),
+        "openpi": lambda: tracking.where(source, parts=["test"]),
         "ara": lambda: AlignmentData(source),
         "r2vq": lambda: tracking.cooking(source, folds=number),
         "squad": lambda: SquadData(source, Run.open(result.profile).settings.squad.dev_questions),
@@ -43,7 +44,7 @@ def benchmark_of(result, source):
 
 
 @pytest.mark.parametrize(
-    "task", ["propara", "ara", "r2vq", "curd", "xwlp", "squad", "procedures", "idiomatic"]
+    "task", ["propara", "ara", "r2vq", "curd", "xwlp", "openpi", "squad", "procedures", "idiomatic"]
 )
 def test_the_predictions_give_the_recorded_scores(task, public):
     source = Source(task, public(task)) if task in CATALOG else None

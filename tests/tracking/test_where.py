@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from clmsm_lib import Grid, Procedure, Track, evaluate, finetune
 from clmsm_lib.cli import app
 from clmsm_lib.data.curd import read_curd
+from clmsm_lib.data.openpi import read_openpi
 from clmsm_lib.data.where import Question
 from clmsm_lib.data.xwlp import read_xwlp
 from clmsm_lib.errors import InputError
@@ -130,7 +131,9 @@ def test_a_damaged_recipe_is_named(tmp_path, content):
         read_curd(tmp_path)
 
 
-@pytest.mark.parametrize(("name", "read"), [("curd", read_curd), ("xwlp", read_xwlp)])
+@pytest.mark.parametrize(
+    ("name", "read"), [("curd", read_curd), ("xwlp", read_xwlp), ("openpi", read_openpi)]
+)
 def test_the_questions_are_the_published_ones(public, name, read):
     found = read(public(name))
     if "CLMSM_ORACLES" not in os.environ:

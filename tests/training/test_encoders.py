@@ -94,4 +94,9 @@ def test_roberta_without_transformers_reads_as_transformers_does(shipped_base):
     assert found == {key: wanted[key] for key in found}
     ids = [ours.tokenizer.cls_token_id, *found["input_ids"][0], ours.tokenizer.sep_token_id]
     assert (ids[0], ids[-1]) == (theirs.tokenizer.cls_token_id, theirs.tokenizer.sep_token_id)
-    torch.testing.assert_close(ours(ids), theirs(ids), atol=1e-4, rtol=1e-4)
+    assert ours.maps == theirs.maps
+    adapters, memory = {"1.attention.self.value": torch.sin, "1.attention.output.dense": torch.tanh}, {}
+    for own in ({}, adapters):
+        torch.testing.assert_close(ours(ids, own), theirs(ids, own), atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(ours(ids, adapters, memory), ours(ids, {}))
+    assert torch.equal(ours(ids, adapters, memory), ours(ids, adapters))

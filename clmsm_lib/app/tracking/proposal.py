@@ -92,7 +92,7 @@ class Proposer:
         tokenizer = self._encoder.tokenizer
         layout = Layout.of(procedure.steps, tokenizer)
         pieces = ([tokenizer.cls_token_id, *piece] for piece in layout.pieces(self._encoder.window))
-        return layout, torch.cat([self._encoder(ids)[-1, 1:] for ids in pieces])
+        return layout, torch.cat([self._encoder(ids, {})[-1, 1:] for ids in pieces])
 
 
 def _distinct(layout: Layout, ranked: Sequence[Keys]) -> list[Keys]:

@@ -19,7 +19,7 @@ from clmsm_lib.tracking.baselines import last_named_vessel
 def where_results(models: Iterable[PathLike], task: str, split: str, intervals: bool) -> list[Result]:
     """Each model's scores, and then the baseline's."""
     if task not in WHERE_READERS:
-        raise InputError(f"{task!r} has no where-questions. Choose {' or '.join(WHERE_READERS)}.")
+        raise InputError(f"{task!r} has no where-questions. Choose from {', '.join(WHERE_READERS)}.")
     data = where(Source(task, catalog.fetch(task)), parts=[split])
     if not (golds := data.grids(split)):
         raise InputError(f"{data.label} has no questions in a split {split!r}. Choose train, dev or test.")

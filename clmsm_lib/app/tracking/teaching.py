@@ -12,6 +12,7 @@ from clmsm_lib.app.tracking.trackers import CORRECTIONS, track_with
 from clmsm_lib.app.views import printable
 from clmsm_lib.app.world.fine_tuning import differences, fine_tune
 from clmsm_lib.app.world.tracker import load_world, save_world
+from clmsm_lib.app.world.training import Trainer
 from clmsm_lib.config import Rates, Speed, TrackerSettings
 from clmsm_lib.data.grids import read_grids
 from clmsm_lib.data.procedures import STANDARD_INPUT
@@ -33,7 +34,7 @@ def own_tracker(file: Path, start: Encoder | None, run: Run) -> System:
     if file != STANDARD_INPUT and not file.exists():
         raise InputError(
             f"There is no task or file '{file}'. "
-            "Choose squad, propara, npn, curd, xwlp, ara, or a file of grids."
+            "Choose squad, propara, npn, curd, xwlp, openpi, ara, or a file of grids."
         )
     if not (grids := [grid for grid in read_grids(file) if grid.tracks]):
         raise InputError(f"{file} labels no entity. Correct the output of `clmsm track --format json`.")
@@ -58,9 +59,9 @@ def _teach(
 ) -> None:
     """Each of the two networks learns from the texts that go to it, and only if one of them is corrected."""
     world = load_world(start / WORLD)
-    commands = [grid for grid in grids if world.is_commands(grid.procedure)]
-    descriptions = [grid for grid in grids if not world.is_commands(grid.procedure)]
-    fine_tune(world, commands, settings, speed, seed, folder)
+    commands = [grid for grid in grids if world.reader.is_commands(grid.procedure)]
+    descriptions = [grid for grid in grids if not world.reader.is_commands(grid.procedure)]
+    fine_tune(world, commands, settings, Trainer(speed, folder), seed)
     save_world(world, folder / WORLD, {})
     if any(differences(grid, track_with(start, *grid.query)) for grid in descriptions):
         _fine_tune_grid_tracker(start, descriptions, settings, speed, seed, folder)

@@ -1,222 +1,192 @@
 """The interpreter: what follows from what each sentence does with the things that it mentions."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Sequence
-from dataclasses import replace
-from operator import itemgetter
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
-from clmsm_lib.app.world.reference import GUESS, Resolver
-from clmsm_lib.app.world.roles import STUFF
-from clmsm_lib.app.world.sentences import LISTING, Mention, words
-from clmsm_lib.app.world.things import Thing, put
-from clmsm_lib.procedure import UNKNOWN, Followed
+from clmsm_lib.app.world.decisions import Ask, Decider, Discourse
+from clmsm_lib.app.world.mentions import Mention, Text
+from clmsm_lib.app.world.roles import Fate
+from clmsm_lib.app.world.things import Stay, Thing, put
 from clmsm_lib.tracking.text import keys_of
 
-_POURING = words("pour empty drain tip decant strain contents")
-_RETURNING = words("replace return refit reinstall reinsert reattach reconnect")
-_DISCARDING = words("discard throw dispose")
-_RESTING = words("plate platter board rack bowl")
-_COOKING = words("cook fry saute brown soften simmer deglaze")
-_SETTING_ASIDE = words("remove aside reserve drain discard")
-_FROM, _INTO = words("from off out"), words("in into on onto to over with")
-_ONTO = words("over onto into")
-# These two read the keys of the words before a mention, which have lost a final e.
-_NOT_DONE = re.compile(
-    r"(\b(not|never|avoid|except|until|whil(?! \w+ing))\b|n't|^serv( \w+)* with\b)"
-    r"(?! forget|.*[;,:.()]|.* (then|but|and \w+ (in|into|to|with|the)) )"
-    r"|\bwithout( \w+ing)?( the| any)?$"
+_POSSIBLE = 0.1  # the least chance at which a destination is looked into
+_RECEIVES, _GIVES, _ALONG = 0.2, 0.5, 0.3  # the least chances at which these are taken to be so
+_NEGATED = re.compile(  # of the keys before a mention: a negation, and no new clause after it
+    r"(\b(not|never|avoid|except)\b|n't)"
+    r"(?! forget|.*[;:.()]|.* (then|but) |.*(,|and) \w+ (in|into|to|with|the)\b)"
 )
-_HEADING = re.compile(r"(for|(to )?mak|(to )?prepar)( the)?")
-_LIKELY = 0.3  # the least chance at which a thing is taken to receive, or to be a source
+_DISCARDING = frozenset(keys_of("discard discarded throw thrown dispose"))
+_ORDINALS = ("second", "third", "fourth", "fifth", "sixth")
+
+Option = TypeVar("Option")
 
 
 class Interpreter:
-    """Carries out each sentence's mentions in turn. `track` then says where any of `entities` has been."""
+    """Carries out each sentence's mentions in turn, and leaves what is understood to `decide`.
 
-    def __init__(self, entities: Sequence[str], text: Sequence[Sequence[Mention]]) -> None:
-        self._resolver = Resolver(entities, [each for mentions in text for each in mentions])
-        self._site: Thing | None = None  # where what is added goes
-        self._left: Thing | None = None  # the pan whose food is resting, and in which the cooking goes on
-        self._coming = ""  # the name in "For the glaze: ..."
-        for mentions in filter(None, text):
-            self._step = self._resolver.step = mentions[0].sentence.step + 1
-            self._mentions, self._things = mentions, dict[int, Thing]()
-            self._sentence()
+    `listed` has the mentions of each listed ingredient. `meant` then has each mention's thing.
+    """
 
-    def track(self, name: str, steps: int) -> Followed:
-        """An entity that the text takes a new portion of is followed into the latest."""
-        if not (bound := self._resolver.bound[name]):
-            return Followed(name, (UNKNOWN,) * (steps + 1), (1.0,) * steps, ((),) * (steps + 1))
-        latest = (
-            bound[max(0, bisect_right(bound, step, key=itemgetter(0)) - 1)] for step in range(steps + 1)
-        )
-        found = [thing.whereabouts(step) for step, (_, thing) in enumerate(latest)]
-        states, within, sure = zip(*found, strict=True)
-        return Followed(name, states, sure[1:], within)
+    def __init__(self, text: Text, listed: Mapping[str, Sequence[Mention]], decide: Decider) -> None:
+        self._discourse, self._decide = Discourse(text, listed), decide
+        unnamed = [each for mentions in listed.values() for each in mentions if each.is_listed]
+        self.meant = {each: Thing("ingredient", [(0, each.name)], mentions=[each]) for each in unnamed}
+        self._discourse.unused = list(self.meant.values())
+        self._sure = dict.fromkeys(unnamed, 1.0)  # that a mention means its thing
+        for number, mentions in enumerate(text):
+            if mentions:
+                self._discourse.now, self._step = number, mentions[0].sentence.step + 1
+                self._sentence(mentions)
 
-    def _thing(self, number: int, other: Thing | None = None) -> Thing:
-        if number not in self._things:
-            if (same := _same_as(self._mentions, number)) is not None:
-                return self._thing(same, other)
-            self._things[number] = self._resolver.resolve(self._mentions[number], other)
-        return self._things[number]
+    def _sentence(self, mentions: Sequence[Mention]) -> None:
+        """A source that nothing is said to leave loses what was last put in it."""
+        self._mentions, self._has_moved = mentions, False
+        done = [each for each in mentions if not _NEGATED.search(" ".join(each.before(12)))]
+        sources = [each for each in done if each.gives > _GIVES and each.goes["stays"] > _POSSIBLE]
+        for mention in mentions:
+            self._thing(mention)
+            if mention in done and mention not in sources:
+                self._act(mention, next((each for each in sources if each.first > mention.first), None))
+        for mention in sources:
+            source = self._thing(mention)
+            if source.contents and not self._has_moved:
+                self._take_out(source.contents[-1], source, mention.gives)
 
-    def _sentence(self) -> None:
-        mentions = self._mentions
-        sources = [number for number, each in enumerate(mentions) if _is_source(each)]
-        is_cooked = not _COOKING.isdisjoint(mentions[0].sentence.keys)
-        if self._left and is_cooked and all(each.kind in STUFF for each in mentions):
-            self._site, self._left = self._left, None
-        is_skipped = False
-        for number, mention in enumerate(mentions):
-            before = mentions[number - 1] if number else None
-            in_list = before and LISTING.issuperset(mention.before(mention.first - before.last - 1))
-            if is_skipped := bool((is_skipped and in_list) or _NOT_DONE.search(" ".join(mention.before(12)))):
-                continue
-            if mention.kind == "mixture" and _HEADING.fullmatch(" ".join(mention.before(4))):
-                self._coming, self._site = mention.name, None
-            elif number not in sources:
-                is_listed = before and before.goes != "stays" and mention.first - before.last < 4
-                is_new = mention.goes == "starts" or (mention.goes == "joins" and not self._site)
-                own = replace(mention, goes=number - 1) if is_listed and is_new else mention
-                self._act(number, own, next((at for at in sources if at > number), None))
-            elif not any(each.kind in STUFF or each.goes != "stays" for each in mentions[:number]):
-                self._take_out(self._resolver.in_hand(), self._thing(number), mention.gives * GUESS)
-        made = self._site.whole if self._site else None
-        if self._coming and made and made.kind == "mixture" and not made.names and made.formed == self._step:
-            made.call(self._coming, self._step)
-            self._resolver.remember(self._coming, made)
-            self._coming = ""
+    def _ask(self, ask: Ask, mention: Mention, other: Thing | None) -> dict[Thing | None, float]:
+        decision = self._discourse.decision(ask, mention, other)
+        chances = self._decide(decision) if decision.candidates else [1.0]
+        return dict(zip([None, *decision.candidates], chances, strict=True))
 
-    def _act(self, number: int, mention: Mention, from_: int | None) -> None:
-        if isinstance(mention.goes, int) and mention.kind in STUFF and self._is_under(mention):
-            mention = replace(mention, goes="stays", receives=max(mention.receives, GUESS))
-        goes, is_target = mention.goes, any(each.goes == number for each in self._mentions)
-        receives = mention.receives > (0.8 if is_target else _LIKELY)
-        partner = self._resolver.in_hand() if receives else self._site if goes == "joins" else None
-        if isinstance(goes, int) and self._mentions[goes].kind != "mixture":
-            is_clear = self._mentions[goes].kind != "vessel" or self._resolver.knows(self._mentions[goes])
-            partner = self._thing(goes) if is_clear else None
-        is_added = mention.before(2) == ("over", "the") and not self._resolver.knows(mention)
-        thing = self._thing(number, partner)
-        if receives and is_added and thing.kind == "ingredient" and partner and partner.whole.holder:
-            mention, receives = replace(mention, goes="joins"), False  # British: "Pour over the stock"
-        source = self._thing(from_) if from_ is not None and goes != "stays" else None
-        if source and not (thing.stays[1:] or thing.grown or source is thing):  # so it was there at the start
-            thing.move(source.whole.holder or source if source.is_stuff else source, 0)
-        is_set_aside = not _SETTING_ASIDE.isdisjoint(mention.sentence.keys) and (receives or goes != "stays")
-        left = self._site and (self._site.whole.holder if self._site.is_stuff else self._site)
-        if receives and (given := self._resolver.in_hand(thing)):
-            put(given.whole, thing, self._step, mention.receives * GUESS, _names_it(mention, thing))
-            self._site = self._site if thing.kind == "place" else thing
-        is_moving = any(each.goes != "stays" and each.kind in STUFF for each in self._mentions[:number])
-        if thing.is_stuff or goes != "stays" or not (is_target or is_moving):
-            self._move(replace(mention, along=mention.along or is_target), thing, source)
-        if left and left.kind == "vessel":
-            self._leave(left, thing, is_set_aside)
-        if not (is_target and thing.is_stuff):
-            self._resolver.handle(thing)
+    def _thing(self, mention: Mention, other: Thing | None = None) -> Thing:
+        """What it means. `other` is what it meets in this sentence."""
+        if mention not in self.meant:
+            earlier, self._sure[mention] = _likeliest(self._ask("means", mention, other))
+            thing = self._again(earlier, mention) if earlier else self._new(mention)
+            self._discourse.mention(thing, mention)
+            self.meant[mention] = thing
+        return self.meant[mention]
 
-    def _is_under(self, mention: Mention) -> bool:
-        """As the rice is in `spoon over the rice`. But a new thing after `pour over the` moves."""
-        is_known = mention.before(1) == ("the",) and self._resolver.knows(mention)
-        return not _ONTO.isdisjoint(mention.before(1 + is_known))
+    def _new(self, mention: Mention) -> Thing:
+        """A part arises in the vessel that was last filled."""
+        if not mention.is_stuff:
+            return Thing(mention.kind, [(0, self._distinct_name(mention))])
+        vessel = self._discourse.filled
+        if not (mention.kind == "part" and vessel and vessel.kind == "vessel"):
+            return Thing("ingredient", [(0, mention.name)])
+        part = Thing("part", [(0, mention.name)], [Stay(0, None, exists=False)])
+        is_moved = mention.goes["stays"] < 0.5
+        part.move(vessel, self._step - 1 if is_moved else self._step)
+        return part
 
-    def _leave(self, vessel: Thing, thing: Thing, is_set_aside: bool) -> None:
-        """Work goes on in a vessel from which something is only set aside, or put on a plate to rest."""
-        if is_set_aside:
-            self._site = vessel
-        elif thing.kind == "vessel" and thing is not vessel:
-            is_resting = keys_of(thing.name(0))[-1] in _RESTING and thing.load and not vessel.load
-            self._left = vessel if is_resting else None
+    def _distinct_name(self, mention: Mention) -> str:
+        """`second bowl`, where there is a `bowl` already."""
+        taken = {each.name(0).lower() for each in self._discourse.called[mention.head]}
+        marks = [*_ORDINALS, *(f"no. {number}" for number in range(len(_ORDINALS) + 2, len(taken) + 2))]
+        names = (mention.name, *(f"{mark} {mention.name}" for mark in marks))
+        return next(name for name in names if name.lower() not in taken)
 
-    def _move(self, mention: Mention, thing: Thing, source: Thing | None) -> None:
-        goes, sure, is_lifted = mention.goes, mention.sure, source and source.is_stuff
-        mover = thing.whole if (mention.along or thing.whole.host is thing) and not is_lifted else thing
-        before, after = mention.before(5), mention.sentence.keys[mention.last :]
-        is_poured = not _POURING.isdisjoint(before) and (thing.is_stuff or "into" not in before)
-        mover = thing.whole if "pour" in before and thing.kind == "ingredient" and not source else mover
-        movers = list(thing.contents) if is_poured and thing.kind == "vessel" and thing.contents else [mover]
-        is_discarded = self._is_discarded(mention)
-        if isinstance(goes, int):
-            named, target = self._mentions[goes], self._thing(goes, thing)
-            cues = _INTO.intersection(named.before(6))
-            if source and (is_lifted or not mention.along):
-                self._take_out(mover, source, sure)
-            is_loose = target.is_stuff and not target.whole.holder
-            if is_loose and mover.holder and cues and cues <= {"in", "with"}:
-                movers, target = [target.whole], mover  # a pellet resuspended in buffer keeps its tube
-            is_host = _names_it(named, target) and not _INTO.isdisjoint(named.before(4))
-            for each in movers:
-                put(each, target, self._step, sure, is_host, in_vessel=each.is_stuff and not is_poured)
-        elif thing.origin and ("back" in after[:3] or _RETURNING.intersection(mention.before(6))):
-            put(mover, thing.origin, self._step, GUESS)
-        elif goes == "joins" and thing.is_stuff and self._site and self._site.whole.stays[-1].exists:
-            put(mover, self._site, self._step, sure * GUESS)
-        elif is_discarded or (goes == "ends" and (thing.is_stuff or is_poured or not thing.load)):
-            for each in [thing] if thing.is_stuff else movers:
-                self._spare(each, each.whole.holder if each.is_stuff else None)
-                each.move(None, self._step, max(sure, GUESS) if is_discarded else sure, exists=False)
-            return
-        elif goes in ("leaves", "ends") or source:  # a full pan that is removed only leaves the heat
+    def _again(self, thing: Thing, mention: Mention) -> Thing:
+        """A new name may cover several things, as `the vegetables` does. It then names their mixture."""
+        if gone := next((each for each in thing.holders() if not each.exists), None):
+            ending, before = gone.stays[-1], gone.stays[-2]  # meat is not thrown out with its marinade
+            thing.move(before.holder, ending.step, ending.sure)
+        if not (thing.is_stuff or mention.is_stuff):
+            thing.kind = mention.kind  # a rack is a place for a tin, and then a vessel for the cake
+        elif thing.is_stuff and all(each.head != mention.head for each in thing.mentions):
+            while (found := _likeliest(self._ask("also means", mention, thing)))[0]:
+                put(found[0], thing, self._step, found[1])
+                thing = thing.whole
+            if thing.kind == "mixture":
+                thing.call(mention.name, self._step)
+        return thing
+
+    def _act(self, mention: Mention, from_: Mention | None) -> None:
+        thing = self._thing(mention)
+        if mention.receives > _RECEIVES:
+            given, sure = _likeliest(self._ask("gets", mention, thing))
+            if given and mention.receives * sure > _RECEIVES:
+                self._put(given, thing, mention.receives * sure * self._sure[mention], is_host=True)
+        goes, sure, is_host = self._destination(mention, thing)
+        sure *= self._sure[mention]
+        if _is_discarded(mention, goes):
+            goes = "ends"
+        source = self._thing(from_) if from_ and goes != "stays" else None
+        if source and not (thing.stays[1:] or thing.grown):  # so it was there from the start
+            thing.move(source.site, 0)
+        number = self._mentions.index(mention)
+        is_target = any(each.goes.get(number, 0) > 0.5 for each in self._mentions)
+        takes_all = mention.along > _ALONG or is_target or thing.is_host(self._step)
+        mover = thing.whole if takes_all and not (source and source.is_stuff) else thing
+        if isinstance(goes, Thing) and _is_taken_up(goes, thing):
+            self._put(goes.whole, mover, sure, is_host=False)
+        elif isinstance(goes, Thing):
+            self._put(mover, goes, sure, is_host)
+        elif goes == "leaves":
             self._take_out(mover, source or mover.holder, sure)
-            if thing.is_stuff or not thing.load:
-                return
-        is_worked_on = goes != "stays" or thing.kind == "vessel" or thing.holder
-        if is_worked_on and thing.kind != "place" and not self._is_bath(mention):
-            self._site = thing
+        elif goes == "ends":
+            self._has_moved = True
+            thing.move(None, self._step, sure, exists=False)
 
-    def _is_discarded(self, mention: Mention) -> bool:
-        """In `lift the fish and discard the skin`, only the skin is."""
-        if mention.goes == "stays":
-            return not _DISCARDING.isdisjoint(mention.before(3))
-        taken = {key for each in self._mentions if each.first > mention.last for key in each.before(2)}
-        follows = not (_DISCARDING - taken).isdisjoint(mention.sentence.keys[mention.last :])
-        return follows or not _DISCARDING.isdisjoint(mention.before(5))
+    def _destination(self, mention: Mention, thing: Thing) -> tuple[Thing | Fate, float, bool]:
+        """Where it goes, how sure that is, and whether it is put onto that, and not just mixed with it."""
+        chances, hosts = defaultdict[Thing | Fate, float](float), []
+        unnamed = mention.goes["joins"] + mention.goes["starts"]
+        if unnamed > _POSSIBLE:
+            for site, chance in self._ask("joins", mention, thing).items():
+                chances[site or "stays"] += unnamed * chance
+                if site and self._discourse.is_earlier(site):
+                    hosts.append(site)
+        for goes, chance in mention.goes.items():
+            if isinstance(goes, int) and chance > _POSSIBLE:
+                named = self._mentions[goes]
+                target = self._thing(named, thing)
+                chances[target] += chance * self._sure[named]
+                if named.goes["starts"] < 0.5:
+                    hosts.append(target)
+            elif goes in ("stays", "leaves", "ends"):
+                chances[goes] += chance
+        likeliest, sure = _likeliest(chances)
+        return likeliest, sure, likeliest in hosts
 
-    def _is_bath(self, mention: Mention) -> bool:
-        """After `melt the wax over a pan of water`, the work goes on with the wax."""
-        earlier = (each for each in self._mentions if each.last < mention.first and each.kind in STUFF)
-        return mention.before(1) == ("of",) and any(each.goes != "stays" for each in earlier)
+    def _put(self, thing: Thing, target: Thing, sure: float, is_host: bool) -> None:
+        self._has_moved = True
+        if thing.site.kind == "vessel" and thing.is_stuff and target.kind != "place":
+            self._discourse.emptied = thing.site
+        put(thing, target, self._step, sure, is_host)
+        self._discourse.handle(thing)
+        self._discourse.filled = thing.site
 
-    def _spare(self, discarded: Thing, left_in: Thing | None) -> None:
-        """The meat is not thrown out with its marinade, if the text speaks of it now or later."""
-        for each in list(discarded.contents):
-            if each.contents:
-                self._spare(each, left_in)
-            elif self._resolver.is_spoken_of(each):
-                each.move(left_in, self._step, GUESS)
-
-    def _take_out(self, thing: Thing | None, source: Thing | None, sure: float) -> None:
+    def _take_out(self, thing: Thing, source: Thing | None, sure: float) -> None:
         """A cake leaves the oven in its pan, and meat leaves its marinade alone."""
-        if not (thing and source):
-            return
+        self._has_moved = True
         chain = [thing, *thing.holders()]
-        if source.is_stuff and source in chain[1:]:
+        if source and source.is_stuff and source in chain[1:]:
             thing.move(None, self._step, sure)
-        elif lifted := next((each for each in chain if each.whole.holder is source), None):
+        elif source and (lifted := next((each for each in chain if each.whole.holder is source), None)):
             (thing if lifted is thing else lifted.whole).move(None, self._step, sure)
 
 
-def _names_it(mention: Mention, thing: Thing) -> bool:
-    """`the sauce` may mean the chicken that is simmering, but is not its name."""
-    return thing.name(0).lower().endswith(mention.name.lower())
+def _is_discarded(mention: Mention, goes: Thing | Fate) -> bool:
+    """As in `discard the skin` and `lift off the skin and throw it away`, but not `throw it in the pan`."""
+    before, after = mention.before(2), mention.sentence.keys[mention.last :]
+    if isinstance(goes, Thing):
+        return "discard" in before
+    return not _DISCARDING.isdisjoint(before + after if goes == "leaves" else before)
 
 
-def _is_source(mention: Mention) -> bool:
-    """`out of the box` and `from the hot oven` are, and `out onto a rack` is not."""
-    cues = [key for key in mention.before(5) if key in _FROM | _INTO]
-    is_likely = mention.gives > _LIKELY or "from" in mention.before(2)
-    is_likely |= mention.before(3)[:2] == ("out", "of")
-    return bool(cues) and cues[-1] in _FROM and is_likely
+def _is_taken_up(target: Thing, thing: Thing) -> bool:
+    """A pellet that is resuspended in buffer keeps its tube, so it is the buffer that moves."""
+    is_loose = target.is_stuff and not target.whole.holder
+    cues = {key for mention in target.mentions[-1:] for key in mention.before(5)}
+    return is_loose and thing.is_stuff and thing.site.kind == "vessel" and bool(cues & {"in", "with"})
 
 
-def _same_as(mentions: Sequence[Mention], number: int) -> int | None:
-    """One vessel has two mentions in `the bowl of a food processor`."""
-    if number + 1 == len(mentions):
-        return None
-    one, other = mentions[number : number + 2]
-    between = one.sentence.keys[one.last + 1 : other.first]
-    is_same = between[:1] == ("of",) and not between[3:] and one.kind == other.kind == "vessel"
-    return number + 1 if is_same else None
+def _likeliest(chances: Mapping[Option, float]) -> tuple[Option, float]:
+    """The likeliest option at the likeliest site, and the chance of that site."""
+    by_site = defaultdict[object, list[Option]](list)
+    for option in chances:
+        by_site[option.site if isinstance(option, Thing) else option].append(option)
+    best = max(by_site.values(), key=lambda options: sum(chances[each] for each in options))
+    return max(best, key=chances.__getitem__), sum(chances[each] for each in best)

@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
-from clmsm_lib.app.world.roles import STUFF, Annotated, Fate, Kind, Role
+from clmsm_lib.app.world.roles import STUFF, UNJOINED, Annotated, Fate, Kind, Role
 from clmsm_lib.app.world.sentences import Sentence, sentences_of
 from clmsm_lib.tracking.text import is_content, keys_of
 
@@ -22,8 +22,17 @@ ENDS = (None, "receives", "gives")
 _OFTEN_NAMED = 0.25  # the share of a word's occurrences that annotations name
 _TOWARDS = frozenset(("into", "onto", "over", "on", "to", "between"))
 
-Named = dict[int, tuple[str, Sequence[Kind]]]
-"""By a word's position: the key of its role, and its possible kinds."""
+
+class Word(NamedTuple):
+    """The key of the role that a word names, by which of its names, and its possible kinds."""
+
+    key: str
+    name: str
+    kinds: Sequence[Kind]
+
+
+Named = dict[int, Word]
+"""By a word's position."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ def labels_of(procedures: Sequence[Annotated], partial: bool = False) -> list[li
     texts = [sentences_of(each.procedure.steps) for each in procedures]
     named, seen, heads = [], Counter[str](), Counter[str]()
     for each, text in zip(procedures, texts, strict=True):
-        named.append([_named(sentence, each.steps[sentence.step]) for sentence in text])
+        named.append([named_words(sentence, each.steps[sentence.step]) for sentence in text])
         for sentence, words in zip(text, named[-1], strict=True):
             seen.update(sentence.keys)
             heads.update(sentence.keys[at] for at in words if words[at] != words.get(at + 1))
@@ -59,12 +68,12 @@ def labels_of(procedures: Sequence[Annotated], partial: bool = False) -> list[li
     for each, text, own in zip(procedures, texts, named, strict=True):
         pairs, in_step = list(zip(text, own, strict=True)), defaultdict[int, set[str]](set)
         for sentence, words in pairs:
-            in_step[sentence.step].update(key for key, _ in words.values())
+            in_step[sentence.step].update(word.key for word in words.values())
         labels.append([_labels(s, each.steps[s.step], words, in_step[s.step], things) for s, words in pairs])
     return labels
 
 
-def _named(sentence: Sentence, roles: Mapping[str, Role]) -> Named:
+def named_words(sentence: Sentence, roles: Mapping[str, Role]) -> Named:
     """A word goes to the name that shares the longest run with it. Runs without a name's head come last."""
     runs = []
     for order, (key, role) in enumerate(roles.items()):
@@ -77,12 +86,12 @@ def _named(sentence: Sentence, roles: Mapping[str, Role]) -> Named:
                 if heads or ("ingredient" in kinds and first and not sentence.keys[last].endswith("ed")):
                     last = heads[-1] if heads else last
                     rank = not heads, first - last, kinds == ("mixture",), order
-                    runs.append((rank, first, last, key, kinds))
+                    runs.append((rank, first, last, Word(key, name, kinds)))
     named: Named = {}
-    for (headless, *_), first, last, key, kinds in sorted(runs):
-        is_found = headless and any(key == other for other, _ in named.values())
+    for (headless, *_), first, last, word in sorted(runs):
+        is_found = headless and any(word.key == other.key for other in named.values())
         if not is_found and last not in named:
-            named = dict.fromkeys(range(first, last + 1), (key, kinds)) | named
+            named = dict.fromkeys(range(first, last + 1), word) | named
     return named
 
 
@@ -135,8 +144,8 @@ def _labels(
     size = len(sentence.keys)
     labels = Labels.unknown(size)
     words: dict[str, list[int]] = defaultdict(list)
-    for at, (key, _) in sorted(named.items()):
-        words[key].append(at)
+    for at, word in sorted(named.items()):
+        words[word.key].append(at)
     roles = _directed(sentence, roles, words)
 
     def may_be_thing(at: int) -> bool:
@@ -147,11 +156,11 @@ def _labels(
     labels.kinds[[at for at in range(size) if at not in named and at not in unsure], 1:] = False
     labels.kinds[[at - 1 for at in unsure if at - 1 not in named and _is_modifier(sentence, at - 1)]] = True
     # Annotations often miss a move to a vessel, or know the vessel by another name than the sentence's.
-    holders = [*unsure, *(at for at, (_, kinds) in named.items() if set(kinds).isdisjoint(STUFF))]
+    holders = [*unsure, *(at for at, word in named.items() if set(word.kinds).isdisjoint(STUFF))]
     goals = [at for at in holders if _is_goal(sentence, [at], _TOWARDS | {"in"})]
 
     understood = [role for key, role in roles.items() if key not in in_step]
-    for at, (key, kinds) in named.items():
+    for at, (key, _, kinds) in named.items():
         role = roles[key]
         labels.kinds[at] = [kind in kinds for kind in KINDS]
         if role.along is not None:
@@ -170,6 +179,7 @@ def _labels(
         if not targets:
             is_open = things is None and not role.into and "stays" in role.fates
             labels.goes[at, len(FATES) + np.array(unsure if is_open else goals, int)] = True
+            labels.goes[at, len(FATES) :] |= role.fates == UNJOINED
             labels.goes[at, len(FATES) + np.array(words[key])] = not role.fates
         receives = any(key == next((own for own in other.into if own in words), None) for other in understood)
         is_filled = any(key in roles[other].into for other in words)

@@ -1,4 +1,4 @@
-"""The network that reads what a sentence does: a small head over the lowest layers of a frozen encoder."""
+"""The action heads, which read from a sentence's word vectors what it does with each thing."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,49 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from clmsm_lib.app.lowest_layers import lowest_layers
 from clmsm_lib.app.world.labels import ENDS, FATES, KINDS, Labels
-from clmsm_lib.app.world.sentences import Sentence
-from clmsm_lib.training.schedule import split_by_tokens
 
 _WIDTH, _POINTER_WIDTH, _REACH = 192, 64, 12
-_WINDOW = 200  # tokens
-
-
-class WordVectors:
-    """A word's vector is the mean of its first and its last token's, over the encoder's lowest layers."""
-
-    def __init__(self, base: str, layers: int) -> None:
-        self.encoder = lowest_layers(base, layers)
-        self.tokenizer: Any = self.encoder.tokenizer
-
-    def tokens(self, text: Sequence[Sentence]) -> Any:
-        spaced = [f" {sentence.text}" for sentence in text]
-        options = {"return_offsets_mapping": True, "split_special_tokens": True, "truncation": True}
-        return self.tokenizer(spaced, add_special_tokens=False, max_length=2 * _WINDOW, **options)
-
-    @torch.no_grad()
-    def __call__(self, text: Sequence[Sentence]) -> list[Tensor]:
-        """[L, H] for each sentence. Neighbouring sentences are read together."""
-        encoded, found = self.tokens(text), []
-        ids = encoded["input_ids"]
-        for group in split_by_tokens(range(len(text)), [len(own) + 1 for own in ids], _WINDOW):
-            window = [self.tokenizer.cls_token_id, *(token for at in group for token in ids[at])]
-            vectors, start = self.encoder([*window, self.tokenizer.sep_token_id]).mean(0), 1
-            for at in group:
-                ends = np.array([end - 1 for _, end in encoded["offset_mapping"][at]])
-                edges = np.searchsorted(ends, np.array(text[at].ranges) + np.array([1, 0]))
-                found.append(vectors[start + edges.clip(max=len(ends) - 1)].mean(1))
-                start += len(ends)
-        return found
-
-    @torch.no_grad()
-    def style(self, text: Sequence[Sentence]) -> Tensor:
-        """[2H + 1]: the mean embedding of the sentences' first tokens, that of all tokens, and a constant."""
-        ids, table = self.tokens(text)["input_ids"], self.encoder.table
-        first = table[[token for own in ids for token in own[:1]]]
-        every = table[[token for own in ids for token in own]]
-        return torch.cat([first.mean(0), every.mean(0), table.new_ones(1)])
 
 
 class Scores(NamedTuple):

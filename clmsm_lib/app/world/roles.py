@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from clmsm_lib.procedure import ABSENT, UNKNOWN, Grid, Procedure, Track, aliases
@@ -16,6 +16,8 @@ Fate = Literal["stays", "joins", "starts", "leaves", "ends"]
 `leaves` for an unknown place, or `ends`."""
 
 STUFF: tuple[Kind, ...] = ("ingredient", "mixture", "part")
+UNJOINED: tuple[Fate, ...] = ("stays", "leaves", "ends")
+"""The fates of a thing that may go wherever its sentence says, but joins nothing that is left understood."""
 # No annotation tells a place from a vessel, so these training locations are model-labelled as places.
 _PLACES = frozenset(
     """attic autoclave balcony basement bath bedroom bench benchtop broiler cabinet car cellar centrifuge
@@ -45,10 +47,16 @@ class Role:
 
 @dataclass(frozen=True)
 class Annotated:
-    """For each step, its roles by key."""
+    """For each step, its roles by key. `members` has the ids that a key stands for, if not just itself.
+
+    Two roles that share an id are one thing, or one is made of the other. That can be relied on only if the
+    annotation `tells_apart` things of one name, and knows one thing under two names.
+    """
 
     procedure: Procedure
     steps: Sequence[Mapping[str, Role]]
+    members: Mapping[str, Collection[str]] = field(default_factory=dict)
+    tells_apart: bool = True
 
 
 def holder_kind(name: str) -> tuple[Kind, ...]:

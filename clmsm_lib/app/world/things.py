@@ -8,6 +8,7 @@ from math import prod
 from operator import itemgetter
 from typing import NamedTuple
 
+from clmsm_lib.app.world.mentions import Mention
 from clmsm_lib.app.world.roles import STUFF, Kind
 from clmsm_lib.procedure import ABSENT, UNKNOWN
 
@@ -15,12 +16,16 @@ _DEEPEST = 12  # holders that are reported
 
 
 class Stay(NamedTuple):
-    """From the state after `step` on. `sure` is the chance that the move which began it was read rightly."""
+    """From the state after `step` on. `sure` is the chance that the move which began it was read rightly.
+
+    In a mixture, `host` is the member that the thing was put into or onto, as cells are for a plasmid.
+    """
 
     step: int
     holder: "Thing | None"
     sure: float = 1.0
     exists: bool = True
+    host: "Thing | None" = None
 
 
 @dataclass(eq=False)
@@ -31,9 +36,7 @@ class Thing:
     names: list[tuple[int, str]] = field(default_factory=list)
     stays: list[Stay] = field(default_factory=lambda: [Stay(0, None)])
     contents: list["Thing"] = field(default_factory=list)
-    host: "Thing | None" = None
-    """The member of a mixture that the others were put into or onto."""
-    first_step: int = 0
+    mentions: list[Mention] = field(default_factory=list)
     grown: int = 0
     """The last step in which something joined it."""
 
@@ -42,14 +45,8 @@ class Thing:
         return self.stays[-1].holder
 
     @property
-    def origin(self) -> "Thing | None":
-        """Where it was first, if it is elsewhere now."""
-        first = next((stay.holder for stay in self.stays if stay.holder and not stay.holder.is_stuff), None)
-        return None if first is None or self.lies_in(first) else first
-
-    @property
-    def formed(self) -> int:
-        return next((stay.step for stay in self.stays if stay.exists), 0)
+    def exists(self) -> bool:
+        return self.stays[-1].exists
 
     @property
     def is_stuff(self) -> bool:
@@ -72,27 +69,30 @@ class Thing:
         is_renamed = any(since >= self.grown for since, _ in self.names)
         self.names.append((step if is_renamed else self.grown, name))
 
-    def serve_as(self, kind: Kind, step: int) -> None:
-        """A rack is a place for a tin, and then a vessel for the cake, when the tin is off it."""
-        self.kind = kind
-        for each in list(self.contents):
-            if kind == "vessel" and not each.is_stuff:
-                each.move(None, step)
-
     def whereabouts(self, step: int) -> tuple[str, tuple[str, ...], float]:
         """After a step: its state, the names of all that holds it, and how sure its vessel is."""
         chain = [self, *islice(self.holders(step), _DEEPEST)]
         if not (self.name(step) and all(each.stay(step).exists for each in chain)):
             return ABSENT, (), min(each.stay(step).sure for each in chain)
         mixtures = list(takewhile(lambda each: each.is_stuff, chain[1:]))
-        hosts = [each.host.name(step) if each.host and each.host not in chain else "" for each in mixtures]
-        called = (each.name(step) or host for each, host in zip(mixtures, hosts, strict=True))
-        names = list(filter(None, called))
+        guests = zip(chain, mixtures, strict=False)
+        hosts = [guest.host_in(mixture, step) for guest, mixture in guests]
+        names = [each.name(step) or host for each, host in zip(mixtures, hosts, strict=True)]
         around = [each.name(step) for each in chain[1 + len(mixtures) :]] or [*filter(None, hosts)][:1]
-        if mixtures and not (names or around or mixtures[-1].host):
-            names = ["mixture"]
+        within = tuple(dict.fromkeys(filter(None, (*names, *around))))
+        if mixtures and not (within or self.is_host(step)):
+            within = ("mixture",)
         sure = prod(each.stay(step).sure for each in (self, *mixtures))
-        return next(iter(around), UNKNOWN), tuple(dict.fromkeys((*names, *around))), sure
+        return next(iter(around), UNKNOWN), within, sure
+
+    def host_in(self, mixture: "Thing", step: int) -> str:
+        """The name of what it was put into or onto, if that is still there."""
+        host = self.stay(step).host
+        return host.name(step) if host and mixture in (host, *islice(host.holders(step), _DEEPEST)) else ""
+
+    def is_host(self, step: int) -> bool:
+        mixture = self.stay(step).holder
+        return mixture is not None and any(each.stay(step).host is self for each in mixture.contents)
 
     @property
     def whole(self) -> "Thing":
@@ -103,6 +103,19 @@ class Thing:
         return thing
 
     @property
+    def site(self) -> "Thing":
+        """The vessel that stuff is in, or else its mixture. What is added to the stuff is added to that."""
+        holder = self.whole.holder
+        return holder if self.is_stuff and holder and holder.kind == "vessel" else self.whole
+
+    def stuff(self) -> Iterator["Thing"]:
+        """Itself, and all the stuff in it."""
+        yield self
+        for each in self.contents:
+            if each.is_stuff:
+                yield from each.stuff()
+
+    @property
     def load(self) -> "Thing | None":
         """The stuff that was last put in it."""
         return next((each for each in reversed(self.contents) if each.is_stuff), None)
@@ -110,39 +123,45 @@ class Thing:
     def lies_in(self, other: "Thing") -> bool:
         return other is self or other in self.holders()
 
-    def move(self, holder: "Thing | None", step: int, sure: float = 1.0, exists: bool = True) -> None:
+    def move(
+        self,
+        holder: "Thing | None",
+        step: int,
+        sure: float = 1.0,
+        exists: bool = True,
+        host: "Thing | None" = None,
+    ) -> None:
+        """Nothing can be put inside itself."""
+        holder = None if holder and holder.lies_in(self) else holder
         if self.holder:
             self.holder.contents.remove(self)
         if holder:
             holder.contents.append(self)
             holder.grown = max(holder.grown, step)
-        self.stays.append(Stay(step, holder, sure, exists))
+        self.stays.append(Stay(step, holder, sure, exists, host))
 
 
-def put(
-    thing: Thing, target: Thing, step: int, sure: float, host: bool = False, in_vessel: bool = True
-) -> None:
-    """Stuff mixes with the stuff that it meets. A `host` holds what it meets, as cells hold a plasmid.
-
-    A thing goes to a place `in_vessel`, unless it is poured there, or is a vessel itself.
-    """
-    if target.kind == "place" and in_vessel:
+def put(thing: Thing, target: Thing, step: int, sure: float, is_host: bool = False) -> None:
+    """Stuff mixes with the stuff that it meets, and goes to a place in its vessel."""
+    if target.kind == "place":
         thing = [thing, *(each for each in thing.holders() if each.kind != "place")][-1]
     elif target.is_stuff and not thing.is_stuff:  # a tube that stands in water, or a pan of something added
         thing, target = (thing.load, target) if thing.load else (thing, target.whole.holder or target)
     if thing.lies_in(target.whole) or target.lies_in(thing):
-        return None
+        return
     met = target.whole if target.is_stuff else target.load if target.kind == "vessel" else None
     if not (met and thing.is_stuff):
-        return thing.move(target, step, sure)
+        thing.move(target, step, sure)
+        return
+    host = None
+    if is_host and target.is_stuff:
+        host = target if target.names else target.contents[-1].stays[-1].host if target.contents else None
     if met.kind != "mixture":
         mixture = Thing("mixture", stays=[Stay(0, None, exists=False)])
-        mixture.host = met if host and target.is_stuff else None
         mixture.move(met.holder, step, met.stays[-1].sure)
         met.move(mixture, step)
         met = mixture
-    is_plain = not (thing.names or thing.host) or any(each.contents for each in thing.contents)
-    if thing.kind == "mixture" and is_plain:  # so that mixtures do not nest without end
-        for each in list(thing.contents):
-            each.move(met, step, sure * each.stays[-1].sure)
-    return thing.move(met, step, sure)
+    if thing.kind == "mixture" and (not thing.names or any(each.contents for each in thing.contents)):
+        for each in list(thing.contents):  # so that mixtures do not nest without end
+            each.move(met, step, sure * each.stays[-1].sure, host=host or each.stays[-1].host)
+    thing.move(met, step, sure, host=host)

@@ -1,29 +1,38 @@
 """The world model as a tracker, and its folder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
+from clmsm_lib import shipped
+from clmsm_lib.app.lowest_layers import Memory
 from clmsm_lib.app.stored import HEAD, read_manifest, save_head
+from clmsm_lib.app.world.entities import followed, mentions_naming, occurrences
 from clmsm_lib.app.world.interpreter import Interpreter
-from clmsm_lib.app.world.mentions import mentions_of, weights_of
-from clmsm_lib.app.world.network import Ensemble, WordVectors
-from clmsm_lib.app.world.sentences import sentences_of
+from clmsm_lib.app.world.linker import Linker
+from clmsm_lib.app.world.mentions import Mention, Text, listed_mention, mentions_of
+from clmsm_lib.app.world.network import Scores
+from clmsm_lib.app.world.reader import Reader, ReaderConfig
+from clmsm_lib.app.world.sentences import Sentence, sentences_of
+from clmsm_lib.app.world.vectors import WordVectors
 from clmsm_lib.data.ingredients import listed_names
-from clmsm_lib.procedure import Grid, Procedure
+from clmsm_lib.procedure import Followed, Grid, Procedure
+from clmsm_lib.storage import WORLD
 from clmsm_lib.training.devices import best_device
 from clmsm_lib.training.encoders import load_weights
 
-FORMAT = "world model"
+FORMAT, VERSION = "world model", 2
+_NAMED = 0.003  # the least chance of being a thing at which the last word of an entity's name is one
 
 
-class WorldConfig(BaseModel):
-    """The encoder, and how many of its layers are read. There is a head for each fold, and one more."""
+class _FirstConfig(BaseModel):
+    """Version 1 has no adapters and no linker. It has a head for each fold, and one more."""
 
     base: str
     layers: PositiveInt
@@ -31,49 +40,114 @@ class WorldConfig(BaseModel):
 
 
 class _Manifest(BaseModel):
-    settings: WorldConfig
+    settings: ReaderConfig | _FirstConfig
     calibration: tuple[float, float]
 
 
-class WorldModel:
-    """`calibration` is the slope and the intercept that turn an event's log-odds into its confidence's."""
+class Reading(NamedTuple):
+    """For each sentence: its words, the action heads' chances, and the vectors that the linker reads."""
 
-    def __init__(self, config: WorldConfig, calibration: Sequence[float] = (1, 0)) -> None:
-        self.config, self.calibration = config, list(calibration)
-        self.vectors = WordVectors(config.base, config.layers)
-        self.heads = Ensemble(self.vectors.encoder.table.shape[1], config.folds + 1).to(best_device()).eval()
+    text: list[Sentence]
+    chances: list[Scores]
+    vectors: list[Tensor]
 
-    def is_commands(self, procedure: Procedure) -> bool:
-        """Whether a text tells someone what to do. The others describe a process, such as erosion."""
-        if not (text := sentences_of(procedure.steps)):
-            return False
-        return bool(procedure.ingredients) or float(self.vectors.style(text) @ self.heads.commands) > 0
+    def mentions(self, names: Sequence[str] = ()) -> Text:
+        """For each sentence. An occurrence of one of `names` is a mention, unless that is very unlikely."""
+        return [
+            mentions_of(sentence, chances, vectors, _named(names, sentence, chances))
+            for sentence, chances, vectors in zip(*self, strict=True)
+        ]
 
-    def read(self, procedure: Procedure) -> list[Tensor]:
-        """The word vectors of each sentence."""
-        return self.vectors(sentences_of(procedure.steps))
+    def misses(self, name: str, text: Text) -> bool:
+        """Whether `mentions` would find more with this name than it did in `text`."""
+        return any(
+            not any(each.first <= at <= each.last for each in mentions)
+            for sentence, chances, mentions in zip(self.text, self.chances, text, strict=True)
+            for at in _named([name], sentence, chances)
+        )
 
-    def track(self, procedure: Procedure, entities: Sequence[str], vectors: Sequence[Tensor] = ()) -> Grid:
-        """`vectors` are what `read` gives, if that is at hand."""
-        text, names = sentences_of(procedure.steps), [*entities, *listed_names(procedure.ingredients)]
-        chances, weights = self.heads.chances(vectors or self.vectors(text)), weights_of(names)
-        world = Interpreter(names, [mentions_of(*each, weights) for each in zip(text, chances, strict=True)])
-        tracks = (world.track(name, len(procedure.steps)) for name in entities)
-        calibrated = (replace(each, confidences=self._calibrated(each.confidences)) for each in tracks)
-        return Grid(procedure, tuple(calibrated))
 
-    def _calibrated(self, chances: Sequence[float]) -> tuple[float, ...]:
-        (slope, intercept), own = self.calibration, np.clip(chances, 0.01, 0.99)
-        return tuple((1 / (1 + np.exp(-slope * np.log(own / (1 - own)) - intercept))).tolist())
+def _named(names: Iterable[str], sentence: Sentence, chances: Scores) -> list[int]:
+    ends = (at for name in names for at in occurrences(name, sentence))
+    return [at for at in ends if 1 - chances.kinds[at, 0] > _NAMED]
+
+
+class WorldModel(nn.Module):
+    """`calibration` is the slope and the intercept that turn an event's log-odds into its confidence's.
+
+    `linked` gives the vectors that the linker was trained over, if those are not the reader's.
+    """
+
+    def __init__(self, config: ReaderConfig, calibration: Sequence[float] = (1, 0)) -> None:
+        super().__init__()
+        self.reader, self.calibration = Reader(config), tuple(calibration)
+        self.linker = Linker(self.reader.encoder.width).to(best_device())
+        self.linked: WordVectors | None = None
+        self.eval()
+
+    def read(self, procedure: Procedure, memory: Memory | None = None) -> Reading:
+        text = sentences_of(procedure.steps)
+        vectors = self.reader.encoder.read(text, memory)
+        return Reading(
+            text, self.reader.heads.chances(vectors), self.linked.read(text) if self.linked else vectors
+        )
+
+    def naming(self, names: Iterable[str], text: Text) -> dict[str, list[Mention]]:
+        """Each name's mentions. One that the text lacks is a mention by itself, before the first step."""
+        mentions = [each for own in text for each in own]
+        found = {name: mentions_naming(name, mentions) for name in names}
+        for name, own in found.items():
+            if not own and (words := sentences_of([name])[:1]):
+                (vectors,) = (self.linked or self.reader.encoder).read(words)
+                own.append(listed_mention(words[0], vectors))
+        return found
+
+    def track(self, procedure: Procedure, entities: Sequence[str], reading: Reading | None = None) -> Grid:
+        """No answer depends on the other entities: for one that is not mentioned, the text is run anew."""
+        reading = reading or self.read(procedure)
+        ingredients = listed_names(procedure.ingredients)
+        usual = reading.mentions(ingredients)
+        usually_listed = self.naming(ingredients, usual)
+        usual_world = cache(lambda: Interpreter(usual, usually_listed, self.linker.decide))
+
+        def track(entity: str) -> Followed:
+            text, listed = usual, usually_listed
+            if reading.misses(entity, usual):
+                text = reading.mentions([*ingredients, entity])
+                listed = self.naming(ingredients, text)
+            mentions = listed.get(entity) or self.naming([entity], text)[entity]
+            if entity not in listed and any(each.is_listed for each in mentions):
+                listed = listed | {entity: mentions}
+            world = (
+                usual_world() if listed is usually_listed else Interpreter(text, listed, self.linker.decide)
+            )
+            found = followed(entity, mentions, world.meant, len(procedure.steps))
+            chances = scaled(np.clip(found.confidences, 0.01, 0.99), *self.calibration)
+            return replace(found, confidences=tuple(chances.tolist()))
+
+        return Grid(procedure, tuple(map(track, entities)))
+
+
+def scaled(chances: np.ndarray, slope: float, intercept: float) -> np.ndarray:
+    return 1 / (1 + np.exp(-slope * np.log(chances / (1 - chances)) - intercept))
 
 
 def save_world(model: WorldModel, folder: Path, summary: dict[str, Any]) -> None:
-    manifest = {"settings": model.config.model_dump(), "calibration": model.calibration, **summary}
-    save_head(model.heads, FORMAT, manifest, folder)
+    manifest = {"settings": model.reader.config.model_dump(), "calibration": model.calibration, **summary}
+    save_head(model, FORMAT, manifest, folder, VERSION)
 
 
 def load_world(folder: Path) -> WorldModel:
-    manifest = read_manifest(folder, FORMAT, _Manifest)
-    model = WorldModel(manifest.settings, manifest.calibration)
-    load_weights(model.heads, folder / HEAD, FORMAT)
+    """A model of version 1 keeps its action heads, and takes the shipped model's linker."""
+    manifest = read_manifest(folder, FORMAT, _Manifest, VERSION)
+    if isinstance(config := manifest.settings, ReaderConfig):
+        model = WorldModel(config, manifest.calibration)
+        load_weights(model, folder / HEAD, FORMAT)
+        return model
+    model = WorldModel(
+        ReaderConfig(base=config.base, layers=config.layers, adapted=0, heads=config.folds + 1)
+    )
+    load_weights(model.reader.heads, folder / HEAD, FORMAT)
+    ours = load_world(shipped.folder("tracker") / WORLD)
+    model.linker, model.linked, model.calibration = ours.linker, ours.reader.encoder, ours.calibration
     return model

@@ -13,6 +13,7 @@ from clmsm_lib.config import Speed, TrackerKind, TrackerSettings
 from clmsm_lib.data import catalog
 from clmsm_lib.data.cooking import arrivals, read_koala, read_npn, read_r2vq_questions
 from clmsm_lib.data.curd import read_curd
+from clmsm_lib.data.openpi import read_openpi
 from clmsm_lib.data.propara import (
     Row,
     Split,
@@ -40,7 +41,7 @@ from clmsm_lib.progress import note
 from clmsm_lib.report.results import Result
 from clmsm_lib.storage import digest_of
 
-WHERE_READERS = {"curd": read_curd, "xwlp": read_xwlp}
+WHERE_READERS = {"curd": read_curd, "xwlp": read_xwlp, "openpi": read_openpi}
 TASKS = ("propara", "npn", "r2vq", *WHERE_READERS)
 _SAMPLE_RECIPES = 30
 
@@ -240,7 +241,7 @@ def where_questions(source: Source) -> dict[str, WhereLabels]:
 def where(
     source: Source, folds: int = 0, sparse: bool = True, parts: Sequence[str] = ("dev", "test")
 ) -> TrackingData:
-    """CURD, X-WLP or the sample's recipes, whose `parts` are scored by where-questions.
+    """CURD, X-WLP, OpenPI or the sample's recipes, whose `parts` are scored by where-questions.
 
     With `folds`, train and dev are cross-validated by procedure, and test is not used. The annotations often
     leave a vessel out, so `sparse` grids leave those cells unlabelled; the others call them unknown.
@@ -262,7 +263,7 @@ def where(
         questions = [where_questions(source)[procedure.id].questions for procedure in procedures]
         return measure_where(questions, [grids_of(rows, procedures) for rows in seeds])
 
-    unit = "protocol" if source.name == "xwlp" else "recipe"
+    unit = {"xwlp": "protocol", "openpi": "article"}.get(source.name, "recipe")
     splits = {"test": f"{folds} folds by {unit}"} if folds else {part: part for part in parts}
     task = f"sample-{source.name}" if source.is_sample else source.name
     return TrackingData(task, source.label, source, load, score, MEAN, splits, sparse)
