@@ -24,7 +24,7 @@ class _Lines(tqdm):
     """Whole lines, since a log cannot draw over its last one."""
 
     def display(self, msg: str | None = None, pos: int | None = None) -> bool:
-        if msg is None:
+        if msg is None and self.format_dict["elapsed"] >= self.delay:  # a note redraws every bar
             print(self, file=self.fp, flush=True)
         return False
 

@@ -19,7 +19,7 @@ _NARROWEST, _WIDEST_CELL = 40, 22
 _LONG = 30
 """With more steps than this, a table has only the rows in which something changes."""
 _VERBS = {"create": "created", "move": "moved", "destroy": "gone"}
-_KEY = f"* changes in this step   ~ doubtful   {UNKNOWN} exists, place unknown   {ABSENT} does not exist"
+_KEY = f"* changes   ~ doubtful   {UNKNOWN} exists, place unknown   {ABSENT} does not exist"
 _FORMULA = ("=", "+", "-", "@")
 _UNTITLED = "What is where after each step"
 

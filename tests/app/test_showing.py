@@ -53,7 +53,7 @@ def test_text():
         "=====  =====  =====",
         "start  ?      -",
         "1      tray*  -",
-        "2      -*     tray*",
+        "2      -*~    tray*",
     ]
 
 
@@ -90,7 +90,7 @@ def test_no_cell_is_a_formula_or_spills_into_another():
 def test_the_page_has_the_steps_and_the_grid():
     page = Page(ICE.to_html())
     kinds = [each.get("class") for tag, each in page.tags if tag == "td"]
-    assert kinds == [None, "absent", "event move", "absent", "event destroy", "event create"]
+    assert kinds == [None, "absent", "event move", "absent", "event destroy doubtful", "event create"]
     assert {"Ice", "Freeze it.", "moved · 90%"} <= set(page.texts)
     assert not any({"src", "href"} & set(each) for _, each in page.tags)
 

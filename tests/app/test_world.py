@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -289,6 +290,14 @@ def test_the_list_gives_the_entities_and_all_of_them_are_reached(shipped_base):
         ("oats", "salt", "eggs"), "bowl"
     )
     assert "<svg" in result.to_html() and "<script" not in result.to_html()
+
+
+def test_the_readmes_banana_bread(shipped_base):
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    result = track(re.search(r"# Banana bread.*?(?=^END)", readme, re.DOTALL | re.MULTILINE)[0])
+    wet, dry = ("large bowl", "large bowl", "loaf pan"), ("small bowl", "large bowl", "loaf pan")
+    assert [each.states[3:6] for each in result.tracks] == [wet, wet, wet, dry, dry]
+    assert {each.within[-1][-3:] for each in result.tracks} == {("batter", "loaf pan", "oven")}
 
 
 def test_an_answer_does_not_depend_on_the_other_entities(shipped_base):

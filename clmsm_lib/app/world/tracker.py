@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from clmsm_lib import shipped
 from clmsm_lib.app.lowest_layers import Memory
 from clmsm_lib.app.stored import HEAD, read_manifest, save_head
+from clmsm_lib.app.world.decisions import Decision
 from clmsm_lib.app.world.entities import followed, mentions_naming, occurrences
 from clmsm_lib.app.world.interpreter import Interpreter
 from clmsm_lib.app.world.linker import Linker
@@ -29,6 +30,7 @@ from clmsm_lib.training.encoders import load_weights
 
 FORMAT, VERSION = "world model", 2
 _NAMED = 0.003  # the least chance of being a thing at which the last word of an entity's name is one
+_UNUSED = 2  # the weight of the listed ingredients that no mention has meant yet
 
 
 class _FirstConfig(BaseModel):
@@ -108,7 +110,7 @@ class WorldModel(nn.Module):
         ingredients = listed_names(procedure.ingredients)
         usual = reading.mentions(ingredients)
         usually_listed = self.naming(ingredients, usual)
-        usual_world = cache(lambda: Interpreter(usual, usually_listed, self.linker.decide))
+        usual_world = cache(lambda: Interpreter(usual, usually_listed, self._decide))
 
         def track(entity: str) -> Followed:
             text, listed = usual, usually_listed
@@ -118,14 +120,26 @@ class WorldModel(nn.Module):
             mentions = listed.get(entity) or self.naming([entity], text)[entity]
             if entity not in listed and any(each.is_listed for each in mentions):
                 listed = listed | {entity: mentions}
-            world = (
-                usual_world() if listed is usually_listed else Interpreter(text, listed, self.linker.decide)
-            )
+            world = usual_world() if listed is usually_listed else Interpreter(text, listed, self._decide)
             found = followed(entity, mentions, world.meant, len(procedure.steps))
             chances = scaled(np.clip(found.confidences, 0.01, 0.99), *self.calibration)
             return replace(found, confidences=tuple(chances.tolist()))
 
         return Grid(procedure, tuple(map(track, entities)))
+
+    def _decide(self, decision: Decision) -> list[float]:
+        """Some step uses each listed ingredient, which the linker cannot see from one decision.
+
+        So those that no mention has meant yet count together, and for more.
+        """
+        chances = np.array(self.linker.decide(decision))
+        unused = [at for at, each in enumerate(decision.mentions) if each.is_listed]
+        unused = [at for at in unused if not decision.candidates[at - 1].holder]
+        if unused:
+            likeliest, together = max(unused, key=chances.__getitem__), chances[unused].sum()
+            chances[unused] = 0
+            chances[likeliest] = _UNUSED * together
+        return (chances / chances.sum()).tolist()
 
 
 def scaled(chances: np.ndarray, slope: float, intercept: float) -> np.ndarray:
