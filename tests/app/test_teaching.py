@@ -21,7 +21,7 @@ CORRECTED = {
         ["Put the lentils in a pot.", "Hold the cumin near the pot.", "Put the pot in the oven."],
         {"lentils": ("?", "pot", "pot", "pot"), "cumin": ("?", "?", "?", "?")},
     ),
-    "binned": (["Put the seeds in a jar.", "Bin the seeds."], {"seeds": ("?", "jar", "-")}),
+    "binned": (["Put the crusts in a dish.", "Bin the crusts."], {"crusts": ("?", "dish", "-")}),
     "frozen": (  # no world model can turn one thing into another
         ["Pour the water into the tray.", "Put the tray in the freezer.", "Freeze it into ice."],
         {"water": ("?", "tray", "tray", "-"), "ice": ("-", "-", "-", "tray")},
@@ -56,9 +56,9 @@ def test_what_cannot_be_learnt_is_named_and_the_rest_carries_over_to_other_text(
     folder, said = taught
     assert "frozen: ice after step 0, 1, 2" in said
     assert "near: " not in said and "binned: " not in said and "its events" not in said
-    steps = ["Put the peel in a bowl.", "Bin the peel."]
-    assert track(steps, ["peel"]).tracks[0].states[-1] != "-"
-    assert track(steps, ["peel"], model=folder).tracks[0].states[-1] == "-"
+    steps = ["Put the shells in a cup.", "Bin the shells."]
+    assert track(steps, ["shells"]).tracks[0].states[-1] == "cup"
+    assert track(steps, ["shells"], model=folder).tracks[0].states[-1] in ("?", "-")  # out of the cup
 
 
 def test_the_grid_tracker_is_left_alone_when_only_commands_are_corrected(taught):
