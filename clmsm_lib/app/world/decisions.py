@@ -18,6 +18,8 @@ Ask = Literal["means", "also means", "joins", "gets"]
 """Which thing a mention means, which loose ones it covers too, where it goes, or what goes into it."""
 _ASKS, _KINDS = get_args(Ask), get_args(Kind)
 FEATURES = 65
+GIVES = 0.5
+"""The least chance at which a mention is taken for a source."""
 # Definite words, indefinite ones, and those that set a thing apart from an earlier one.
 _DETERMINERS = keys_of("the same"), keys_of("a an"), keys_of("another other separate second new fresh clean")
 _MORE = frozenset(keys_of("remaining more additional extra rest"))
@@ -50,8 +52,9 @@ class Discourse:
         self.now, self._text = 0, text
         self.filled: Thing | None = None
         self.emptied: Thing | None = None
-        self.unused: list[Thing] = []
-        """Those that are listed, but that the text has not brought up."""
+        unnamed = (each for mentions in listed.values() for each in mentions if each.is_listed)
+        self.unnamed = [Thing("ingredient", [(0, each.name)], mentions=[each]) for each in unnamed]
+        """The listed ingredients that the text never names."""
         self.called = defaultdict[str, list[Thing]](list)
         """By a mention's head, the things that it has meant."""
         self._last_said = {each.head: at for at, mentions in enumerate(text) for each in mentions}
@@ -96,7 +99,7 @@ class Discourse:
             *_determiners(mention),
         ]
         sites = list(dict.fromkeys(each.site for each in recent if each.kind != "place"))
-        beside, sources = _heads(others), _heads(each for each in others if each.gives > 0.5)
+        beside, sources = _heads(others), _heads(each for each in others if each.gives > GIVES)
         rows = [asked + [0] * (FEATURES - len(asked))]
         for thing in candidates:
             members, site = list(thing.stuff())[1:], thing.site
@@ -167,7 +170,7 @@ class Discourse:
             each for each in self.called[mention.head][-_NAMESAKES:] if each.exists
         ]
         if mention.is_stuff:
-            found += [each for each in self.unused if not each.holder and each is not other]
+            found += [each for each in self.unnamed if not each.holder and each is not other]
         is_definite, *indefinite = _determiners(mention)
         is_another = mention.kind == "vessel" and any(indefinite) and not is_definite
         if is_another or not _MORE.isdisjoint((*mention.before(3), *mention.keys)):
@@ -181,7 +184,7 @@ class Discourse:
         elif ask == "gets":
             found = [each for each in recent if each.kind != "place"]
         else:
-            found = [each for each in (*self.unused, *recent) if each.is_stuff and not each.holder]
+            found = [each for each in (*self.unnamed, *recent) if each.is_stuff and not each.holder]
         apart = (each for each in found if not (own and (own.lies_in(each) or each.lies_in(own.whole))))
         return list(dict.fromkeys(apart))[:_CANDIDATES]
 

@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from clmsm_lib.app.world.decisions import Ask, Decider, Discourse
+from clmsm_lib.app.world.decisions import GIVES, Ask, Decider, Discourse
 from clmsm_lib.app.world.mentions import Mention, Text
 from clmsm_lib.app.world.roles import Fate
 from clmsm_lib.app.world.things import Stay, Thing, put
 from clmsm_lib.tracking.text import keys_of
 
 _POSSIBLE = 0.1  # the least chance at which a destination is looked into
-_RECEIVES, _GIVES, _ALONG = 0.2, 0.5, 0.3  # the least chances at which these are taken to be so
+_RECEIVES, _ALONG = 0.2, 0.3  # the least chances at which these are taken to be so
 _NEGATED = re.compile(  # of the keys before a mention: a negation, and no new clause after it
     r"(\b(not|never|avoid|except)\b|n't)"
     r"(?! forget|.*[;:.()]|.* (then|but) |.*(,|and) \w+ (in|into|to|with|the)\b)"
@@ -31,10 +31,8 @@ class Interpreter:
 
     def __init__(self, text: Text, listed: Mapping[str, Sequence[Mention]], decide: Decider) -> None:
         self._discourse, self._decide = Discourse(text, listed), decide
-        unnamed = [each for mentions in listed.values() for each in mentions if each.is_listed]
-        self.meant = {each: Thing("ingredient", [(0, each.name)], mentions=[each]) for each in unnamed}
-        self._discourse.unused = list(self.meant.values())
-        self._sure = dict.fromkeys(unnamed, 1.0)  # that a mention means its thing
+        self.meant = {thing.mentions[0]: thing for thing in self._discourse.unnamed}
+        self._sure = dict.fromkeys(self.meant, 1.0)  # that a mention means its thing
         for number, mentions in enumerate(text):
             if mentions:
                 self._discourse.now, self._step = number, mentions[0].sentence.step + 1
@@ -44,7 +42,7 @@ class Interpreter:
         """A source that nothing is said to leave loses what was last put in it."""
         self._mentions, self._has_moved = mentions, False
         done = [each for each in mentions if not _NEGATED.search(" ".join(each.before(12)))]
-        sources = [each for each in done if each.gives > _GIVES and each.goes["stays"] > _POSSIBLE]
+        sources = [each for each in done if each.gives > GIVES and each.goes["stays"] > _POSSIBLE]
         for mention in mentions:
             self._thing(mention)
             if mention in done and mention not in sources:
