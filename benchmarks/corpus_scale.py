@@ -1,10 +1,11 @@
-"""Time and peak memory of each stage from a large corpus to its triplets, and FAISS's recall.
+"""Time and peak memory of each stage from a large corpus to its triplets, beside a peer.
 
     python benchmarks/corpus_scale.py --recipes 250000 --scratch DIR --format json
 
 Recipes are generated in Recipe1M+'s layout, as one JSON array; the scratch folder needs 4 kB for each.
 Their titles are those of the public recipe archive, and then halves of two of those joined.
 Every name is embedded and parsed, and every stage runs in a process of its own.
+The peer is sentence-transformers' `mine_hard_negatives`, which embeds in fp32 and searches exactly.
 """
 
 import argparse
@@ -20,13 +21,14 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 
 from clmsm_lib.config import CorpusSettings, TripletSettings
 from clmsm_lib.corpus import names
 from clmsm_lib.corpus.build import read_sources, write_corpus
-from clmsm_lib.corpus.neighbours import EXACT_LIMIT, approximate_nearest, exact_nearest
+from clmsm_lib.corpus.neighbours import EXACT_LIMIT, nearest
 from clmsm_lib.corpus.store import Corpus, write_tokens
-from clmsm_lib.corpus.triplets import dishes_in, mine
+from clmsm_lib.corpus.triplets import NEIGHBOURS, dishes_in, mine
 from clmsm_lib.data.sample import sample_recipes
 from clmsm_lib.pipeline.provenance import circumstances
 from clmsm_lib.pipeline.run import Run
@@ -120,24 +122,47 @@ def search_and_mine(folder):
     return {"search": search, "queries": summary["paired_dishes"], "triplets": summary["triplets"]}
 
 
-def recall(folder):
-    vectors = names.read_vectors(folder)
-    queries = np.random.default_rng(0).permutation(len(vectors))[:2000]
-    exact, found = (search(vectors, queries, 20) for search in (exact_nearest, approximate_nearest))
-    return {"at_20": round(float((exact[:, :, None] == found[:, None, :]).any(axis=2).mean()), 4)}
+def peer(folder, encoder):
+    """It gives the nearest names of each repeated one. It finds no noun roots, and draws no recipes."""
+    from datasets import Dataset
+    from sentence_transformers.util import mine_hard_negatives
+
+    dishes = dishes_in(Corpus(folder / "corpus"))
+    repeated = [name for name, size in zip(dishes.names, dishes.sizes, strict=True) if size > 1]
+    found = mine_hard_negatives(
+        Dataset.from_dict({"anchor": repeated, "positive": repeated}),
+        names.sentence_model(named_encoder(encoder).path),
+        corpus=dishes.names,
+        num_negatives=NEIGHBOURS,
+        output_format="n-tuple",
+        batch_size=256,
+        use_faiss=True,
+        verbose=False,
+    )
+    number = {name: row for row, name in enumerate(dishes.names)}
+    np.save(folder / "peer.npy", [[number[name] for name in row.values()] for row in found])
+    return {"queries": len(found)}
+
+
+def agreement(folder):
+    """The shares of the peer's neighbours that we find too: of all, and of those that can be negatives."""
+    rows, roots = np.load(folder / "peer.npy"), np.array(names.read_roots(folder))
+    queries, theirs = rows[:, 0], rows[:, 2:]
+    ours = nearest(names.read_vectors(folder), queries, NEIGHBOURS)
+    is_found = (theirs[:, :, None] == ours[:, None, :]).any(axis=2)
+    has_root = roots[theirs] == roots[queries, None]
+    return {"all": round(float(is_found.mean()), 4), "same_root": round(float(is_found[has_root].mean()), 4)}
 
 
 def timed(work, *arguments):
-    started, started_cpu = time.perf_counter(), time.process_time()
+    """The peak is that of the stage's process plus that of its largest worker."""
+    started = time.perf_counter()
     figures = work(*arguments)
+    seconds = time.perf_counter() - started
+    get_reusable_executor(reuse=True).shutdown()  # a worker is counted once it has ended
     usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     peak = sum(usage.ru_maxrss for usage in usages) * (1 if sys.platform == "darwin" else 1024)
-    return {
-        "seconds": round(time.perf_counter() - started, 1),
-        "cpu_seconds": round(time.process_time() - started_cpu, 1),
-        "peak_mb": round(peak / 1e6),
-        **figures,
-    }
+    return {"seconds": round(seconds, 1), "peak_mb": round(peak / 1e6), **figures}
 
 
 def apart(work, *arguments):
@@ -154,11 +179,11 @@ def main():
     parser.add_argument("--scratch", type=Path, help="a folder on a disk, not in memory")
     parser.add_argument("--format", choices=["text", "json"], default="text")
     options = parser.parse_args()
-    arguments = {generate: [options.recipes], tokenise: [options.encoder], embed: [options.encoder]}
+    arguments = {generate: [options.recipes]} | {work: [options.encoder] for work in (embed, tokenise, peer)}
     with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
         report = {
             work.__name__: apart(work, Path(scratch), *arguments.get(work, ()))
-            for work in (generate, build, embed, parse, search_and_mine, tokenise, recall)
+            for work in (generate, build, embed, parse, search_and_mine, tokenise, peer, agreement)
         }
     if options.format == "json":
         print(json.dumps({**report, **circumstances()}, indent=1))

@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -59,8 +59,8 @@ class Overlap:
         """The first benchmark with a recipe that this method repeats."""
         if not self._holders:
             return None
-        shared = set(filter(self._holders.__contains__, _shingles(words)))
-        counts = Counter([recipe for shingle in shared for recipe in self._holders[shingle]])
+        shared = self._holders.keys() & _shingles(words)
+        counts = Counter(chain.from_iterable(map(self._holders.__getitem__, shared)))
         found = [recipe for recipe, count in counts.items() if count >= MIN_SHARE * self._recipes[recipe][1]]
         self._found.update(found)
         return self._recipes[min(found)][0] if found else None

@@ -66,10 +66,12 @@ def _succeeds(*command: str) -> bool:
     return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
-@cache
-def parser() -> Any:
+def load_parser() -> Any:
     """The spaCy pipeline, without named-entity recognition."""
     import spacy
 
     install_parser()
     return spacy.load(PARSER, exclude=["ner"])
+
+
+parser = cache(load_parser)

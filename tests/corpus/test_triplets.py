@@ -158,6 +158,17 @@ def test_an_interrupted_run_keeps_its_finished_shards(tmp_path, monkeypatch):
     assert names.read_roots(tmp_path) == list("ABCDE")
 
 
+def test_many_names_get_the_same_roots_from_several_processes(tmp_path, monkeypatch):
+    titles = ["leek soup", "apple pies", "rice with beans", "baked pears", "warm salad"]
+    monkeypatch.setattr(names, "SHARD", 2)
+    monkeypatch.setattr(names, "EXACT_LIMIT", 4)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    monkeypatch.setattr(names, "load_parser", None)  # so this process could not parse them
+    names._bulk_parser.cache_clear()
+    names.write_roots(titles, tmp_path)
+    assert names.read_roots(tmp_path) == ["soup", "pie", "rice", "pear", "salad"]
+
+
 def test_vectors_resume_and_are_the_sentence_encoders(tmp_path, tiny_encoder, monkeypatch):
     from sentence_transformers import SentenceTransformer
 
@@ -178,6 +189,20 @@ def test_vectors_resume_and_are_the_sentence_encoders(tmp_path, tiny_encoder, mo
     assert sorted(name for some in calls for name in some) == sorted([*titles, "rice"])
     expected = SentenceTransformer(str(tiny_encoder), device="cpu").encode(titles, normalize_embeddings=True)
     assert names.read_vectors(tmp_path) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(("limit", "has_bf16"), [(2, True), (2, False), (3, True)])
+def test_only_many_names_on_a_cpu_with_bf16_are_rounded(limit, has_bf16, tmp_path, tiny_encoder, monkeypatch):
+    titles = ["leek soup", "apple pie", "rice"]
+    (plain := tmp_path / "plain").mkdir()
+    names.write_vectors(titles, tiny_encoder, plain)
+    monkeypatch.setattr(names, "EXACT_LIMIT", limit)
+    monkeypatch.setattr(names, "_MOST_PROCESSES", 1)
+    monkeypatch.setattr("clmsm_lib.training.devices.cpu_has_bf16", lambda: has_bf16)
+    names.write_vectors(titles, tiny_encoder, tmp_path)
+    found, expected = names.read_vectors(tmp_path), names.read_vectors(plain)
+    assert found == pytest.approx(expected, abs=0.01)
+    assert np.array_equal(found, expected) == (limit == 3 or not has_bf16)
 
 
 def test_the_command_gives_the_stages_triplets(smoke, tmp_path):
