@@ -23,7 +23,9 @@ def _use_data_folder(folder: Path | None) -> None:
         os.environ["CLMSM_DATA"] = str(folder.resolve())
 
 
-Profile = Annotated[str, Option(envvar="CLMSM_PROFILE", help="smoke, quick, cpu, paper, or a TOML file.")]
+Profile = Annotated[
+    str, Option(envvar="CLMSM_PROFILE", help="smoke, quick, cpu, gpu, paper, or a TOML file.")
+]
 Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting.")]
 DataFolder = Annotated[Path | None, Option(callback=_use_data_folder, help="Look here first (CLMSM_DATA).")]
 Shape = Annotated[Literal["text", "json"], Option("--format")]

@@ -11,7 +11,6 @@ from clmsm_lib.cli.experiments import DataFolder, Overrides, Profile, Shape, _op
 def study(
     variant: Annotated[list[str] | None, Option(help="Make only this variant's units.")] = None,
     seed: Annotated[list[int] | None, Option(min=0, help="Make only this seed's units.")] = None,
-    afresh: Annotated[bool, Option("--afresh", help="Do not use the committed units.")] = False,
     train: Annotated[bool, Option(help="With --no-train, only report the finished units.")] = True,
     publish: Annotated[bool, Option("--publish", help="Update outputs/reference/ and the docs.")] = False,
     profile: Profile = "quick",
@@ -25,7 +24,7 @@ def study(
     run = _open(profile, overrides)
     if publish:
         publishing.check(on_sample=run.settings.data == "sample")
-    found = run_study(run, variant or (), seed or (), afresh=afresh, train=train)
+    found = run_study(run, variant or (), seed or (), train=train)
     if publish:
         publishing.publish_study(found)
     print(f"{len(found.files)} units are finished.")

@@ -92,17 +92,11 @@ def is_committed(run: Run) -> bool:
 
 
 def run_study(
-    run: Run,
-    variants: Sequence[str] = (),
-    seeds: Sequence[int] = (),
-    *,
-    afresh: bool = False,
-    train: bool = True,
+    run: Run, variants: Sequence[str] = (), seeds: Sequence[int] = (), *, train: bool = True
 ) -> Study:
     """Finish the units of some variants and seeds, by default all, and give all that are finished.
 
-    A unit among the run's outputs is finished if the same settings, data and code made it. A committed one
-    is finished if the same settings made it, unless the study starts `afresh`.
+    A unit among the run's outputs is finished if the same settings, data and code made it.
     """
     if unknown := [name for name in variants if name not in LABELS]:
         raise InputError(f"There is no variant {unknown[0]!r}. Choose from {', '.join(LABELS)}.")
@@ -113,15 +107,10 @@ def run_study(
         *map(run.source, ("propara", "ara", "curd")),
     ]
     key = digest_of([design, source_digest(_CODE), [each.digest for each in inputs]])
-    committed = (
-        {file.name: file for file in committed_study().files} if is_committed(run) and not afresh else {}
-    )
-    if committed:
-        note(f"Using {len(committed)} committed units, whatever the code is now. --afresh makes them anew.")
 
     def finished(unit: Unit) -> Path | None:
         own = run.outputs / UNITS / f"{unit.name}.json"
-        return committed.get(own.name) or (own if own.exists() and read_unit(own).get("key") == key else None)
+        return own if own.exists() and read_unit(own).get("key") == key else None
 
     units = list(units_of(run, sorted({*small.settings.seeds, *seeds})))
     for unit in units:

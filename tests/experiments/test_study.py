@@ -87,9 +87,7 @@ def test_each_rate_is_the_one_that_trains_and_all_share_recipes(smoke):
     assert slow.weights.inputs[0].key == fast.weights.inputs[0].key
 
 
-def test_finished_units_count_on_another_machine_and_committed_ones_whatever_the_code(
-    smoke, tmp_path, monkeypatch
-):
+def test_finished_units_count_on_another_machine_and_never_after_an_edit(smoke, tmp_path, monkeypatch):
     run = smoke.set("name=moved", "pretraining.snapshots=1")
     study = run_study(run, ["clmsm"])
     scores = study.scores()
@@ -103,13 +101,10 @@ def test_finished_units_count_on_another_machine_and_committed_ones_whatever_the
     monkeypatch.delattr(Unit, "score")
     assert run_study(run, ["clmsm"]).scores().equals(scores)
     shutil.copytree(run.outputs / UNITS, tmp_path / UNITS)
+    monkeypatch.setattr(running, "reference_folder", lambda: tmp_path)  # as if they were committed too
+    assert not run_study(run.set("pretraining.alpha=1"), train=False).files
     monkeypatch.setattr(running, "source_digest", lambda names: "edited")
     assert not run_study(run, train=False).files
-
-    monkeypatch.setattr(running, "reference_folder", lambda: tmp_path)
-    assert run_study(run, ["clmsm"]).scores().equals(scores)
-    assert not run_study(run, train=False, afresh=True).files
-    assert not run_study(run.set("pretraining.alpha=1"), train=False).files
 
 
 def test_under_cpu_a_notebook_reads_the_committed_units(monkeypatch):
