@@ -28,7 +28,7 @@ from clmsm_lib.app.retraining.shared import write_card
 from clmsm_lib.config import Settings
 from clmsm_lib.data.ara import NONE, Action, ActionGraph, RecipePair, dishes_of, hold_out
 from clmsm_lib.data.files import read_text
-from clmsm_lib.metrics.intervals import Estimate, Measurement
+from clmsm_lib.metrics.intervals import Estimate, Measurement, summed_by
 from clmsm_lib.pipeline.cache import Input, NamedModel, Source, Stage
 from clmsm_lib.pipeline.run import Run
 from clmsm_lib.pipeline.stages.alignment import frozen_encoder, recipe_pairs
@@ -146,9 +146,10 @@ def cross_validate(encoder: FrozenEncoder, pairs: Sequence[RecipePair], epochs: 
             of_actions.append(list(judged(between_actions(pair), a.graph, b.graph, model.chances(a, b))))
     plain = train_finder(encoder, recipes_of(pairs), seed=0)
     unaided = [(kind, finding_counts(graph, plain.find(encoder(graph)).graph)) for kind, graph in marked]
+    tested = [pair.dish for dish in dishes for pair in hold_out(pairs, dish)[1]]
     by_actions = {"given": given, "found": found, "counted": counted, "only": of_actions}
     return {
-        "accuracy": {name: _accuracy(rows) for name, rows in by_actions.items()},
+        "accuracy": {name: _accuracy(tested, rows) for name, rows in by_actions.items()},
         "confidence": list(_bands([row for rows in found for row in rows])),
         "finder": _finding_scores(tagged),
         "finder_without_marked": _finding_scores(unaided),
@@ -181,9 +182,10 @@ def judged(
             yield False, 0.0
 
 
-def _accuracy(pairs: Sequence[Sequence[tuple[bool, float]]]) -> Estimate:
+def _accuracy(dishes: Sequence[str], pairs: Sequence[Sequence[tuple[bool, float]]]) -> Estimate:
+    """The pairs of a dish share recipes, so the interval resamples dishes."""
     table = np.array([(sum(right for right, _ in rows), len(rows)) for rows in pairs])
-    return Measurement([table]).estimate()
+    return Measurement([summed_by(dishes, table)]).estimate()
 
 
 def _bands(rows: Sequence[tuple[bool, float]]) -> Iterator[dict[str, float]]:
