@@ -14,14 +14,14 @@ from clmsm_lib.app.world.annotations import ANNOTATED
 from clmsm_lib.app.world.entities import followed, mentions_naming
 from clmsm_lib.app.world.interpreter import Interpreter
 from clmsm_lib.app.world.labels import ENDS, FATES, KINDS, labels_of
-from clmsm_lib.app.world.linking import train_linker
+from clmsm_lib.app.world.linking import fit_style, train_linker
 from clmsm_lib.app.world.marked import read_marked
 from clmsm_lib.app.world.mentions import Mention
 from clmsm_lib.app.world.reader import ReaderConfig
 from clmsm_lib.app.world.roles import annotated_grid
 from clmsm_lib.app.world.sentences import sentences_of
 from clmsm_lib.app.world.tracker import WorldModel, load_world, save_world
-from clmsm_lib.app.world.training import Trainer, fit_style, train_adapters, train_heads
+from clmsm_lib.app.world.training import Trainer, train_adapters, train_heads
 from clmsm_lib.config import Speed
 
 SOUP = Grid(
@@ -219,11 +219,11 @@ def test_the_networks_learn_a_grid_and_keep_it_when_saved(tiny_encoder, tmp_path
     train_adapters(model.reader, data, 5, {}, trainer)
     assert not torch.allclose(frozen, model.read(SOUP.procedure).vectors[0])
     train_linker(model, [(annotated, model.read(SOUP.procedure))], 60, trainer)
-    fit_style(model.reader, [SOUP.procedure], [rain])
+    fit_style(model, [model.read(SOUP.procedure)], [model.read(rain)])
     save_world(model, tmp_path, {})
     loaded = load_world(tmp_path)
     assert loaded.track(*SOUP.query) == SOUP
-    assert loaded.reader.is_commands(SOUP.procedure) and not loaded.reader.is_commands(rain)
+    assert loaded.is_commands(SOUP.procedure) and not loaded.is_commands(rain)
 
     (tmp_path / "head.safetensors").write_bytes(b"cut short")
     with pytest.raises(InputError, match="damaged"):
@@ -278,6 +278,22 @@ def missed(*case):
 def test_the_shipped_model_on_small_cases(text, chains, shipped_base):
     entities = track(text.split(" / "), list(chains)).to_dict()["entities"]
     assert {each["name"]: each["within"][-1] for each in entities} == chains
+
+
+@pytest.mark.parametrize(
+    ("text", "is_commands"),
+    [
+        ("Pour the water into the kettle. / Put the leaves in the teapot. / Pour the water into it.", True),
+        ("Heat the water. / Pour the water into the cup.", True),
+        ("Put the battery in the charger. / Take the battery out.", True),
+        ("Move the sand to the river.", True),
+        ("Water flows downhill.", False),
+        ("Bees collect nectar. / The nectar becomes honey.", False),
+    ],
+)
+def test_commands_are_told_by_their_wording_and_not_by_their_topic(text, is_commands, shipped_base):
+    model = load_world(shipped.folder("tracker") / "world")
+    assert model.is_commands(Procedure(tuple(text.split(" / ")))) == is_commands
 
 
 def test_the_list_gives_the_entities_and_all_of_them_are_reached(shipped_base):

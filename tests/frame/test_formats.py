@@ -66,7 +66,9 @@ def test_a_world_model_tracks_with_its_heads_and_the_shipped_linker(tmp_path, mo
     model = load_world(tmp_path / "world")
     heads = model.reader.heads
     assert len(heads.members) == 3
-    assert all(own.flatten()[0] == pytest.approx(-0.15, abs=1e-3) for own in heads.state_dict().values())
+    assert all(
+        own.flatten()[0] == pytest.approx(-0.15, abs=1e-3) for own in heads.members.state_dict().values()
+    )
     (track,) = model.track(Procedure(("Put the rice in a pot.", "Stir the rice.")), ["rice"]).tracks
     assert len(track.states) == len(track.within) == 3
 

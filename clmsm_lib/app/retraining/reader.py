@@ -14,23 +14,23 @@ from clmsm_lib.app.world.labels import labels_of
 from clmsm_lib.app.world.marked import read_marked
 from clmsm_lib.app.world.reader import Reader, ReaderConfig
 from clmsm_lib.app.world.roles import Annotated, annotated_grid
-from clmsm_lib.app.world.training import Labelled, Trainer, fit_style, train_adapters, train_heads
+from clmsm_lib.app.world.training import Labelled, Trainer, train_adapters, train_heads
 from clmsm_lib.data.where import part_of
 from clmsm_lib.pipeline.cache import NamedModel, Source, Stage
 from clmsm_lib.pipeline.run import Run
-from clmsm_lib.pipeline.stages.tracking import WHERE_READERS, propara, where_questions
+from clmsm_lib.pipeline.stages.tracking import WHERE_READERS, where_questions
 from clmsm_lib.procedure import Grid
 from clmsm_lib.training.encoders import count_layers
 
 MODEL_LABELLED = Source("model-labelled", FOLDER)
 _LAYERS, _ADAPTED = 5, 2
-_CURD_TIMES, _MARKED_TIMES = 2, 5  # in an epoch; they are the smallest sets, and the only ones with mixtures
+CURD_TIMES, _MARKED_TIMES = 2, 5  # in an epoch; they are the smallest sets, and the only ones with mixtures
 
 
 def training_part(source: Source) -> list[Annotated]:
     """RecipeRef gives no questions, so all of it is for training. The sample has no links to stand in."""
     if source is MODEL_LABELLED:
-        return [annotated_grid(each, True) for each in _written() if each.procedure.topic != "science"]
+        return [annotated_grid(each, True) for each in written() if each.procedure.topic != "science"]
     if source.name not in WHERE_READERS:
         return ANNOTATED[source.name](source.found) if source.found else []
     if source.found:
@@ -38,7 +38,7 @@ def training_part(source: Source) -> list[Annotated]:
     return [annotated_grid(each.grid) for each in where_questions(source).values() if each.split == "train"]
 
 
-def _written() -> list[Grid]:
+def written() -> list[Grid]:
     return labelled_grids("train", "procedures") + labelled_grids("train", "idiomatic")
 
 
@@ -59,7 +59,7 @@ def reader_config(run: Run, base: NamedModel, left_out: str) -> ReaderConfig:
 
 def trained_reader(run: Run, base: NamedModel, left_out: str, memory: Memory) -> Stage:
     """It holds the reader's weights."""
-    settings, science = best_settings(run.settings).world, propara(run.source("propara"))
+    settings = best_settings(run.settings).world
     config, sources = reader_config(run, base, left_out), sources_without(run, left_out)
 
     def build(folder: Path) -> None:
@@ -69,18 +69,15 @@ def trained_reader(run: Run, base: NamedModel, left_out: str, memory: Memory) ->
         for source in sources:
             annotated = training_part(source)
             own = [*zip((each.procedure for each in annotated), labels_of(annotated), strict=True)]
-            data += own * (_CURD_TIMES if source.name == "curd" else 1)
-        commands = list(dict(data))
+            data += own * (CURD_TIMES if source.name == "curd" else 1)
         if MODEL_LABELLED in sources:
             data += read_marked(MARKED_COMMANDS) * _MARKED_TIMES
         train_heads(reader, data, settings.epochs, memory, trainer)
         if config.adapted:
             train_adapters(reader, data, settings.adapter_epochs, memory, trainer)
-        processes = science.grids("train") + [
-            each for each in _written() if each.procedure.topic == "science"
-        ]
-        fit_style(reader, commands, [each.procedure for each in processes])
         save_file(reader.state_dict(), folder / HEAD)
 
     epochs = settings.epochs, settings.adapter_epochs
-    return science.stage("reader", build, base, *sources, code=(), config=config, epochs=epochs)
+    return Stage(
+        "reader", build, {"config": config, "epochs": epochs}, (base, *sources), ("pipeline.stages.tracking",)
+    )

@@ -59,8 +59,8 @@ def _teach(
 ) -> None:
     """Each of the two networks learns from the texts that go to it, and only if one of them is corrected."""
     world = load_world(start / WORLD)
-    commands = [grid for grid in grids if world.reader.is_commands(grid.procedure)]
-    descriptions = [grid for grid in grids if not world.reader.is_commands(grid.procedure)]
+    commands = [grid for grid in grids if world.is_commands(grid.procedure)]
+    descriptions = [grid for grid in grids if grid not in commands]
     fine_tune(world, commands, settings, Trainer(speed, folder), seed)
     save_world(world, folder / WORLD, {})
     if any(differences(grid, track_with(start, *grid.query)) for grid in descriptions):

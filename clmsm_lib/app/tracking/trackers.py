@@ -61,8 +61,8 @@ def _predicted(folder: Path, procedure: Procedure, entities: Sequence[str]) -> G
     """Commands go to the folder's world model, if it has one. The other tracker is loaded only if needed."""
     if (folder / WORLD).is_dir():
         world = loaded_once(_load_world, folder / WORLD)
-        if world.reader.is_commands(procedure):
-            return world.track(procedure, entities)
+        if world.is_commands(procedure, reading := world.read(procedure)):
+            return world.track(procedure, entities, reading)
     return loaded_once(_load_tracker, folder)(procedure, entities)
 
 

@@ -1,4 +1,4 @@
-"""Training the linker on the decisions that annotations answer."""
+"""Training what follows the reader: the linker, and the classifier that tells commands from descriptions."""
 
 from collections.abc import Sequence
 
@@ -16,8 +16,12 @@ from clmsm_lib.app.world.roles import Annotated
 from clmsm_lib.app.world.tracker import Reading, WorldModel
 from clmsm_lib.app.world.training import HEAD_RATES, Trainer
 from clmsm_lib.data.ingredients import listed_names
+from clmsm_lib.metrics.calibration import logistic_weights
 
 _DECISIONS_PER_UPDATE = 160
+_STYLE_PRIOR = 0.1
+"""The spread of the classifier's weights. Some of ProPara's paragraphs are commands, and with more freedom it
+learns to tell those by their topics, so that "Pour the water" becomes a description."""
 
 Answered = tuple[Tensor, list[Mention], list[bool]]
 """A decision's features, its mentions, and which of its options are right."""
@@ -64,3 +68,11 @@ def train_linker(
         starts = range(0, len(answered), _DECISIONS_PER_UPDATE)
         batches = [linker_batch(model.linker, answered[at : at + _DECISIONS_PER_UPDATE]) for at in starts]
         trainer(f"linker-{turn + 1}", model.linker, batches, own, HEAD_RATES, turn)
+
+
+def fit_style(model: WorldModel, commands: Sequence[Reading], descriptions: Sequence[Reading]) -> None:
+    """Fit `is_commands`. Users also give a step or two, so each text counts whole and by its opening."""
+    table = torch.stack([each.style(count) for each in (*commands, *descriptions) for count in (None, 2)])
+    is_command = np.arange(len(table)) < 2 * len(commands)
+    weights = _STYLE_PRIOR * logistic_weights(_STYLE_PRIOR * table.cpu().numpy(), is_command)
+    model.reader.heads.commands.copy_(torch.from_numpy(weights))

@@ -85,7 +85,7 @@ class Ensemble(nn.Module):
         super().__init__()
         self.members: Any = nn.ModuleList(ActionHead(hidden) for _ in range(members))
         self.commands = nn.Buffer(torch.zeros(2 * hidden + 1))
-        """The weights on `WordVectors.style` that tell commands from a description."""
+        """The weights on `Reading.style` that tell commands from a description."""
 
     @torch.no_grad()
     def chances(self, sentences: Sequence[Tensor]) -> list[Scores]:

@@ -4,9 +4,7 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt
 from torch import nn
 
 from clmsm_lib.app.world.network import Ensemble
-from clmsm_lib.app.world.sentences import sentences_of
 from clmsm_lib.app.world.vectors import WordVectors
-from clmsm_lib.procedure import Procedure
 from clmsm_lib.training.devices import best_device
 
 
@@ -26,9 +24,3 @@ class Reader(nn.Module):
         self.encoder = WordVectors(config.base, config.layers, config.adapted)
         self.heads = Ensemble(self.encoder.width, config.heads)
         self.to(best_device()).eval()
-
-    def is_commands(self, procedure: Procedure) -> bool:
-        """Whether a text tells someone what to do. The others describe a process, such as erosion."""
-        if not (text := sentences_of(procedure.steps)):
-            return False
-        return bool(procedure.ingredients) or float(self.encoder.style(text) @ self.heads.commands) > 0

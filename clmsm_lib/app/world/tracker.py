@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from pydantic import BaseModel, PositiveInt
 from torch import Tensor, nn
 
@@ -60,6 +61,12 @@ class Reading(NamedTuple):
             for sentence, chances, vectors in zip(*self, strict=True)
         ]
 
+    def style(self, sentences: int | None = None) -> Tensor:
+        """[2H + 1]: the mean vector of the sentences' first words, that of all words, and a constant."""
+        vectors = self.vectors[:sentences]
+        first, every = torch.stack([each[0] for each in vectors]), torch.cat(vectors)
+        return torch.cat([first.mean(0), every.mean(0), every.new_ones(1)])
+
     def misses(self, name: str, text: Text) -> bool:
         """Whether `mentions` would find more with this name than it did in `text`."""
         return any(
@@ -93,6 +100,13 @@ class WorldModel(nn.Module):
         return Reading(
             text, self.reader.heads.chances(vectors), self.linked.read(text) if self.linked else vectors
         )
+
+    def is_commands(self, procedure: Procedure, reading: Reading | None = None) -> bool:
+        """Whether a text tells someone what to do. The others describe a process, such as erosion."""
+        reading = reading or self.read(procedure)
+        if not reading.text:
+            return False
+        return bool(procedure.ingredients) or float(reading.style() @ self.reader.heads.commands) > 0
 
     def naming(self, names: Iterable[str], text: Text) -> dict[str, list[Mention]]:
         """Each name's mentions. One that the text lacks is a mention by itself, before the first step."""
@@ -152,7 +166,7 @@ def save_world(model: WorldModel, folder: Path, summary: dict[str, Any]) -> None
 
 
 def load_world(folder: Path) -> WorldModel:
-    """A model of version 1 keeps its action heads, and takes the shipped model's linker."""
+    """A model of version 1 keeps its action heads, and takes the rest from the shipped model."""
     manifest = read_manifest(folder, FORMAT, _Manifest, VERSION)
     if isinstance(config := manifest.settings, ReaderConfig):
         model = WorldModel(config, manifest.calibration)
@@ -164,4 +178,5 @@ def load_world(folder: Path) -> WorldModel:
     load_weights(model.reader.heads, folder / HEAD, FORMAT)
     ours = load_world(shipped.folder("tracker") / WORLD)
     model.linker, model.linked, model.calibration = ours.linker, ours.reader.encoder, ours.calibration
+    model.reader.heads.commands = ours.reader.heads.commands
     return model

@@ -14,7 +14,6 @@ from clmsm_lib.app.world.reader import Reader
 from clmsm_lib.app.world.sentences import sentences_of
 from clmsm_lib.app.world.vectors import Window
 from clmsm_lib.config import Optimiser, Speed
-from clmsm_lib.metrics.calibration import logistic_weights
 from clmsm_lib.procedure import Procedure
 from clmsm_lib.training.loop import Task, Update, train
 from clmsm_lib.training.schedule import examples_of, of_like_length, split_by_tokens
@@ -78,11 +77,3 @@ def train_adapters(
     shuffled = [examples[at] for at in np.random.default_rng(0).permutation(len(examples))]
     batches = split_by_tokens(shuffled, [len(window.ids) for window, _ in shuffled], _TOKENS_PER_UPDATE)
     trainer("adapters", _Adapting(reader, memory), batches, epochs, _ADAPTER_RATES, 0)
-
-
-def fit_style(reader: Reader, commands: Sequence[Procedure], processes: Sequence[Procedure]) -> None:
-    """Fit `is_commands`. Users also give a step or two, so each text counts whole and by its opening."""
-    texts = [sentences_of(each.steps) for each in (*commands, *processes)]
-    table = torch.stack([reader.encoder.style(own) for text in texts for own in (text, text[:2])])
-    is_command = np.arange(len(table)) < 2 * len(commands)
-    reader.heads.commands.copy_(torch.from_numpy(logistic_weights(table.cpu().numpy(), is_command)))

@@ -38,13 +38,10 @@ class WordVectors(nn.Module):
                 self._by_map[name] = nn.Sequential(down, up)
         self.adapters = nn.ModuleList(self._by_map.values())
 
-    def _tokens(self, text: Sequence[Sentence]) -> Any:
-        spaced = [f" {sentence.text}" for sentence in text]
-        options = {"return_offsets_mapping": True, "split_special_tokens": True, "truncation": True}
-        return self.tokenizer(spaced, add_special_tokens=False, max_length=2 * _WINDOW, **options)
-
     def windows(self, text: Sequence[Sentence]) -> list[Window]:
-        encoded, windows = self._tokens(text), []
+        spaced, windows = [f" {sentence.text}" for sentence in text], []
+        options = {"return_offsets_mapping": True, "split_special_tokens": True, "truncation": True}
+        encoded = self.tokenizer(spaced, add_special_tokens=False, max_length=2 * _WINDOW, **options)
         sizes = [len(own) + 1 for own in encoded["input_ids"]]
         for group in split_by_tokens(range(len(text)), sizes, _WINDOW):
             ids, edges = [self.tokenizer.cls_token_id], []
@@ -68,10 +65,3 @@ class WordVectors(nn.Module):
     @torch.no_grad()
     def read(self, text: Sequence[Sentence], memory: Memory | None = None) -> list[Tensor]:
         return self(self.windows(text), memory) if text else []
-
-    def style(self, text: Sequence[Sentence]) -> Tensor:
-        """[2H + 1]: the mean embedding of the sentences' first tokens, that of all tokens, and a constant."""
-        ids, table = self._tokens(text)["input_ids"], self.encoder.table
-        first = table[[token for own in ids for token in own[:1]]]
-        every = table[[token for own in ids for token in own]]
-        return torch.cat([first.mean(0), every.mean(0), table.new_ones(1)])
