@@ -6,7 +6,8 @@ Names that are too many to search exactly are shared among several processes.
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -73,17 +74,27 @@ def read_roots(folder: Path) -> list[str]:
     return (folder / _ROOTS).read_text(encoding="utf-8").split("\n")[:-1]
 
 
-def embed(names: Sequence[str], encoder: Path, speed: Speed) -> np.ndarray:
-    """Names of one length share a batch, since padding them would add half as much work again."""
-    from clmsm_lib.training.devices import mixed_precision
+@dataclass
+class _Embedder:
+    """It loads its model when it is first called, so it is small enough to send to another process."""
 
-    model = sentence_model(encoder)
-    options = {"batch_size": 256, "normalize_embeddings": True, "show_progress_bar": False}
-    lengths = np.array([len(ids) for ids in model.tokenizer(list(names))["input_ids"]])
-    groups = [np.flatnonzero(lengths == length).tolist() for length in np.unique(lengths)]
-    with mixed_precision(speed, model):
-        vectors = [model.encode([names[at] for at in own], **options) for own in groups]
-    return np.concatenate(vectors)[np.concatenate(groups).argsort()].astype(np.float16)
+    encoder: Path
+    speed: Speed
+
+    @cached_property
+    def _model(self) -> Any:
+        return sentence_model(self.encoder)
+
+    def __call__(self, names: Sequence[str]) -> np.ndarray:
+        """Names of one length share a batch, since padding them would add half as much work again."""
+        from clmsm_lib.training.devices import mixed_precision
+
+        options = {"batch_size": 256, "normalize_embeddings": True, "show_progress_bar": False}
+        lengths = np.array([len(ids) for ids in self._model.tokenizer(list(names))["input_ids"]])
+        groups = [np.flatnonzero(lengths == length).tolist() for length in np.unique(lengths)]
+        with mixed_precision(self.speed, self._model):
+            vectors = [self._model.encode([names[at] for at in own], **options) for own in groups]
+        return np.concatenate(vectors)[np.concatenate(groups).argsort()].astype(np.float16)
 
 
 def write_vectors(names: Sequence[str], encoder: Path, folder: Path) -> None:
@@ -95,9 +106,8 @@ def write_vectors(names: Sequence[str], encoder: Path, folder: Path) -> None:
 
     many_on_cpu = len(names) > EXACT_LIMIT and best_device().type == "cpu"
     speed = Speed(precision="bf16" if many_on_cpu and cpu_has_bf16() else "fp32")
-    compute = partial(embed, encoder=encoder, speed=speed)
     with (folder / _VECTORS).open("wb") as file:
-        for shard in _shards(names, compute, folder, "Embedding names", many_on_cpu):
+        for shard in _shards(names, _Embedder(encoder, speed), folder, "Embedding names", many_on_cpu):
             if not file.tell():
                 header = np.lib.format.header_data_from_array_1_0(shard)
                 np.lib.format.write_array_header_1_0(file, {**header, "shape": (len(names), shard.shape[1])})

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from clmsm_lib import InputError, Procedure
+from clmsm_lib import InputError, Procedure, shipped
 from clmsm_lib.app.tracking.corrections import load_corrections
 from clmsm_lib.app.world.tracker import load_world
 from clmsm_lib.config import SquadSettings
@@ -69,6 +69,7 @@ def test_a_world_model_tracks_with_its_heads_and_the_shipped_linker(tmp_path, mo
     assert all(
         own.flatten()[0] == pytest.approx(-0.15, abs=1e-3) for own in heads.members.state_dict().values()
     )
+    assert heads.commands.equal(load_world(shipped.folder("tracker") / "world").reader.heads.commands)
     (track,) = model.track(Procedure(("Put the rice in a pot.", "Stir the rice.")), ["rice"]).tracks
     assert len(track.states) == len(track.within) == 3
 

@@ -55,7 +55,8 @@ def make(run: Run, folder: Path, beside: Path | None = None) -> dict[str, Any]:
     science = propara(run.source("propara"))
     golds = science.grids("test")
     alone = load_one_pass(beside or shipped.folder("tracker")).track_all([gold.query for gold in golds])
-    both = [model.track(*grid.query) if model.is_commands(grid.procedure) else grid for grid in alone]
+    is_commands = {gold.procedure: model.is_commands(gold.procedure) for gold in golds}
+    both = [model.track(*grid.query) if is_commands[grid.procedure] else grid for grid in alone]
     shared.write_card(
         folder,
         "world",
@@ -67,7 +68,7 @@ def make(run: Run, folder: Path, beside: Path | None = None) -> dict[str, Any]:
         unseen=unseen,
         calibrations=calibrations,
         science=science.label,
-        is_commands=[model.is_commands(gold.procedure) for gold in golds],
+        is_commands=[is_commands[gold.procedure] for gold in golds],
         f1_alone=shared.f1_on_test(science, golds, lambda _: alone),
         f1_of_both=shared.f1_on_test(science, golds, lambda _: both),
     )

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from math import log1p
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -26,7 +28,8 @@ _MORE = frozenset(keys_of("remaining more additional extra rest"))
 _REMEMBERED, _CANDIDATES, _NAMESAKES = 80, 16, 4
 
 
-class Decision(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Decision:
     """Its options are none of the `candidates`, and then each of them. Each has a row of `features`."""
 
     ask: Ask
@@ -34,7 +37,7 @@ class Decision(NamedTuple):
     candidates: list[Thing]
     features: np.ndarray
 
-    @property
+    @cached_property
     def mentions(self) -> list[Mention]:
         """For each option, the mention whose vector stands for it."""
         latest = (next(own.mentions for own in each.stuff() if own.mentions)[-1] for each in self.candidates)
